@@ -1,0 +1,53 @@
+// Package store defines what Corral needs of a store: records that are swapped
+// by revision, a tag ledger, pools of slots, and one event channel. It holds no
+// caching rule.
+//
+// Every method is safe for concurrent use and returns within CallTimeout,
+// unless it says otherwise. A write that fails may still have been applied.
+// Callers never change a slice that they passed in or were given.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// CallTimeout bounds one call, so that an RPC learns within a second that the
+// store is away.
+const CallTimeout = 800 * time.Millisecond
+
+// Every error of a store wraps one of these, or the context's error.
+var (
+	// ErrUnavailable means that the store did not answer, or refused.
+	ErrUnavailable = errors.New("store unavailable")
+	// ErrExhausted means that the store is out of memory or has too many calls in flight.
+	ErrExhausted = errors.New("store exhausted")
+)
+
+// Store is the state that all servers of a deployment share.
+type Store interface {
+	Records
+	Ledgers
+	Pools
+	Channel
+
+	// Now is the time that all servers on this store agree on, as nearly as
+	// they can. It does no I/O.
+	Now() time.Time
+	// Ping reports whether the store answers.
+	Ping(ctx context.Context) error
+	// Close ends the store's connections and goroutines.
+	Close()
+}
+
+// Channel carries events between servers.
+type Channel interface {
+	// Publish sends payload to every listener, this server's included.
+	Publish(ctx context.Context, payload []byte) error
+	// Listen blocks until ctx ends, subscribing again whenever the subscription
+	// breaks. It calls subscribed each time one begins, before any of its
+	// payloads: events may have been lost before that call, and none is lost
+	// after it without another. Calls never overlap, and must not block.
+	Listen(ctx context.Context, subscribed func(), deliver func(payload []byte))
+}
