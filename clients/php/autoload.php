@@ -1,0 +1,25 @@
+<?php
+
+// Loads Corral's classes where Composer is not used.
+
+declare(strict_types=1);
+
+spl_autoload_register(static function (string $class): void {
+    $directories = [
+        'Corral\\Rpc\\' => '/gen/php/fast/',
+        'Corral\\V1\\' => '/gen/php/standard/Corral/V1/',
+        'Corral\\' => '/clients/php/src/',
+        'GPBMetadata\\Corral\\' => '/gen/php/standard/GPBMetadata/Corral/',
+    ];
+    foreach ($directories as $prefix => $directory) {
+        if (str_starts_with($class, $prefix)) {
+            $file = dirname(__DIR__, 2) . $directory . strtr(substr($class, strlen($prefix)), '\\', '/') . '.php';
+            // Unlike is_file(), realpath() is answered from a cache that outlives the request.
+            if (realpath($file) !== false) {
+                require $file;
+            }
+
+            return;
+        }
+    }
+});

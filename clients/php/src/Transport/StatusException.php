@@ -1,0 +1,19 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Transport;
+
+/** A failed call. Its code is one of the constants of Status. */
+final class StatusException extends \RuntimeException
+{
+    /** @param bool $maybeSent false only if no server can have acted on the request */
+    public function __construct(
+        string $message,
+        int $code,
+        public readonly bool $maybeSent = true,
+        ?\Throwable $previous = null,
+    ) {
+        parent::__construct($message, $code, $previous);
+    }
+}
