@@ -1,0 +1,83 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Transport;
+
+/**
+ * Turns what went wrong on a connection into a status, as gRPC's HTTP/2 mapping says.
+ *
+ * @internal
+ */
+final class Failures
+{
+    private const REFUSED_STREAM = 7;
+
+    public static function deadline(string $address): StatusException
+    {
+        return new StatusException("no answer from $address before the deadline", Status::DEADLINE_EXCEEDED);
+    }
+
+    public static function silence(): StatusException
+    {
+        return new StatusException('connected, but got no answer in time', Status::UNAVAILABLE, false);
+    }
+
+    public static function protocol(string $cause): StatusException
+    {
+        return new StatusException("the server broke the protocol: $cause", Status::INTERNAL);
+    }
+
+    /** @param string $start the first bytes of what should have been a frame */
+    public static function oversizedFrame(string $start): StatusException
+    {
+        return self::protocol($start === 'HTTP/'
+            ? 'it speaks HTTP/1; is this its gRPC port, and does it expect TLS?'
+            : 'a frame is too long; is this its gRPC port, and does it expect TLS?');
+    }
+
+    public static function refused(string $address): StatusException
+    {
+        return new StatusException("$address refused the call without acting on it", Status::UNAVAILABLE, false);
+    }
+
+    /** @param int $error the HTTP/2 error code of an RST_STREAM frame */
+    public static function reset(string $address, int $error): StatusException
+    {
+        if ($error === self::REFUSED_STREAM) {
+            return self::refused($address);
+        }
+
+        return new StatusException("$address reset the call with HTTP/2 error $error", match ($error) {
+            8 => Status::CANCELLED,
+            11 => Status::RESOURCE_EXHAUSTED,
+            12 => Status::PERMISSION_DENIED,
+            default => Status::INTERNAL,
+        });
+    }
+
+    /** @param array<string, string> $headers of a call that did not end with OK */
+    public static function status(string $address, array $headers): StatusException
+    {
+        $code = (int) ($headers['grpc-status'] ?? 0);
+        if ($code !== Status::OK) {
+            $message = rawurldecode($headers['grpc-message'] ?? '');
+            $known = $code > 0 && $code <= Status::UNAUTHENTICATED;
+
+            return new StatusException($message ?: "gRPC status $code", $known ? $code : Status::UNKNOWN);
+        }
+        if (!isset($headers[':status'])) {
+            return self::protocol('a reply without a status');
+        }
+        $http = (int) $headers[':status'];
+
+        return new StatusException("$address answered with HTTP status $http instead of gRPC", match ($http) {
+            400 => Status::INTERNAL,
+            401 => Status::UNAUTHENTICATED,
+            403 => Status::PERMISSION_DENIED,
+            404 => Status::UNIMPLEMENTED,
+            429, 502, 503, 504 => Status::UNAVAILABLE,
+            default => Status::UNKNOWN,
+        });
+    }
+}
