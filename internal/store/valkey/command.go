@@ -1,0 +1,176 @@
+package valkey
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	valkeygo "github.com/valkey-io/valkey-go"
+)
+
+const (
+	// Each attempt after the second waits retryPause longer than the one before.
+	retryPause = 5 * time.Millisecond
+	// connectionAttempts bounds the attempts of a command whose connection fails,
+	// so that a Valkey that is down is reported at once.
+	connectionAttempts = 3
+)
+
+// command is a request about one key, and what became of it.
+type command struct {
+	// A command has a name or a script.
+	name   string
+	script *script
+	key    string
+	args   []string
+	// repeatable means that sending it again is harmless if it was applied.
+	repeatable bool
+	// durable makes it wait for replicas.
+	durable bool
+
+	// withSource is set once a server did not know the script.
+	withSource bool
+	// askAt is the node to which a durable command's key is migrating.
+	askAt string
+	// doubtful is set once an attempt may have been applied unanswered.
+	doubtful bool
+	done     bool
+	reply    valkeygo.ValkeyMessage
+	err      error
+}
+
+func (c *command) build(b valkeygo.Builder) valkeygo.Completed {
+	switch {
+	case c.script == nil:
+		return b.Arbitrary(c.name).Keys(c.key).Args(c.args...).Build()
+	case c.withSource:
+		return b.Arbitrary("EVAL", c.script.source, "1").Keys(c.key).Args(c.args...).Build()
+	default:
+		return b.Arbitrary("EVALSHA", c.script.digest, "1").Keys(c.key).Args(c.args...).Build()
+	}
+}
+
+// retryable reports whether a failed command is safe and worth sending again.
+func (c *command) retryable(limit *deadline, attempts int) bool {
+	mayReconnect := attempts < connectionAttempts && limit.early()
+	switch refusal(c.err) {
+	case "NOSCRIPT":
+		c.withSource = true
+		return true
+	case "TRYAGAIN", "MOVED", "ASK":
+		return true
+	case "READONLY":
+		return mayReconnect
+	case "":
+		if errors.Is(c.err, errUnreplicated) {
+			return false
+		}
+		if failed, ok := errors.AsType[*net.OpError](c.err); ok && failed.Op == "dial" {
+			return mayReconnect
+		}
+		c.doubtful = true
+		return mayReconnect && c.repeatable
+	default:
+		return false
+	}
+}
+
+func (s *Store) runOne(ctx context.Context, c command) (valkeygo.ValkeyMessage, error) {
+	commands := [1]command{c}
+	s.run(ctx, commands[:])
+	return commands[0].reply, commands[0].err
+}
+
+// run gives each command its reply or its error, within store.CallTimeout.
+func (s *Store) run(ctx context.Context, commands []command) {
+	if len(commands) == 0 {
+		return
+	}
+	if err := ctx.Err(); err != nil {
+		fail(commands, err)
+		return
+	}
+	link := s.link.Load()
+	if link.err != nil {
+		fail(commands, storeError(link.err))
+		return
+	}
+	limit, index := s.deadlines.get(), s.laneFor(commands)
+	lane, err := s.lanes.enter(ctx, limit, index)
+	if err != nil {
+		fail(commands, err)
+		return
+	}
+
+	for attempts := 1; ; attempts++ {
+		if index == durableLane {
+			s.sendDurably(limit, link.client, commands)
+		} else {
+			send(limit, link.client, commands)
+		}
+		if settle(commands, limit, attempts) || ctx.Err() != nil || !sleep(limit, time.Duration(attempts-1)*retryPause) {
+			break
+		}
+	}
+
+	silent := false
+	for i := range commands {
+		if c := &commands[i]; c.err != nil {
+			silent = silent || refusal(c.err) == ""
+			c.err = storeError(c.err)
+		}
+	}
+	lane.leave(silent)
+}
+
+func (s *Store) laneFor(commands []command) int {
+	switch {
+	case s.minReplicas > 0 && slices.ContainsFunc(commands, func(c command) bool { return c.durable }):
+		return durableLane
+	case len(commands) > 1:
+		return batchLane
+	default:
+		return slotOf(commands[0].key) * slotLanes / slotCount
+	}
+}
+
+// send makes one attempt at the commands that are not done, in one round trip.
+func send(limit *deadline, client valkeygo.Client, commands []command) {
+	if len(commands) == 1 {
+		c := &commands[0]
+		c.reply, c.err = client.Do(limit, c.build(client.B())).ToMessage()
+		return
+	}
+	built := make([]valkeygo.Completed, 0, len(commands))
+	for i := range commands {
+		if c := &commands[i]; !c.done {
+			built = append(built, c.build(client.B()))
+		}
+	}
+	results := client.DoMulti(limit, built...)
+	for i := range commands {
+		if c := &commands[i]; !c.done {
+			c.reply, c.err = results[0].ToMessage()
+			results = results[1:]
+		}
+	}
+}
+
+// settle marks the commands that need no further attempt, and reports whether all do.
+func settle(commands []command, limit *deadline, attempts int) bool {
+	all := true
+	for i := range commands {
+		c := &commands[i]
+		c.done = c.done || c.err == nil || !c.retryable(limit, attempts)
+		all = all && c.done
+	}
+	return all
+}
+
+func fail(commands []command, err error) {
+	for i := range commands {
+		commands[i].err = err
+	}
+}

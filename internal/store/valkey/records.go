@@ -1,0 +1,151 @@
+package valkey
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	valkeygo "github.com/valkey-io/valkey-go"
+
+	"github.com/corral-cache/corral/internal/store"
+)
+
+// The fields of a record's hash. The head is the revision and then the metadata.
+const (
+	headField       = "m"
+	smallValueField = "v"
+	largeValueField = "V"
+
+	revisionSize = 8
+	// damagedRevision is that of anything unreadable; no swap writes it.
+	damagedRevision = math.MaxUint64
+)
+
+var fieldsAt = [...][]string{
+	store.MetaOnly:       {headField},
+	store.WithSmallValue: {headField, smallValueField},
+	store.WithValue:      {headField, smallValueField, largeValueField},
+}
+
+var errSwapInDoubt = storeError(errors.New("the connection broke during a swap"))
+
+// Load implements store.Records.
+func (s *Store) Load(ctx context.Context, namespace string, keys []string, detail store.Detail) []store.Record {
+	var one [1]command
+	commands := one[:]
+	if len(keys) != 1 {
+		commands = make([]command, len(keys))
+	}
+	for i, key := range keys {
+		commands[i] = command{name: "HMGET", key: recordName(namespace, key), args: fieldsAt[detail], repeatable: true}
+	}
+	s.run(ctx, commands)
+
+	records := make([]store.Record, len(keys))
+	for i := range commands {
+		records[i] = decodeRecord(&commands[i])
+	}
+	return records
+}
+
+// decodeRecord copies nothing: the record's slices are the reply's.
+func decodeRecord(c *command) store.Record {
+	if errors.Is(c.err, errWrongType) {
+		return store.Record{Revision: damagedRevision}
+	}
+	if c.err != nil {
+		return store.Record{Err: c.err}
+	}
+	fields, err := c.reply.ToArray()
+	if err != nil || len(fields) != len(c.args) {
+		return store.Record{Err: storeError(errors.New("HMGET gave an unreadable answer"))}
+	}
+	if fields[0].IsNil() {
+		return store.Record{}
+	}
+	head, _ := fields[0].AsBytes()
+	if len(head) <= revisionSize {
+		return store.Record{Revision: damagedRevision}
+	}
+	record := store.Record{Revision: binary.BigEndian.Uint64(head), Meta: head[revisionSize:]}
+	if record.Revision == 0 || record.Revision == damagedRevision {
+		return store.Record{Revision: damagedRevision}
+	}
+	for i := 1; i < len(fields); i++ {
+		if !fields[i].IsNil() {
+			record.Value, _ = fields[i].AsBytes()
+		}
+	}
+	return record
+}
+
+// Swap implements store.Records.
+func (s *Store) Swap(ctx context.Context, namespace string, swaps []store.Swap) []store.Swapped {
+	commands := make([]command, len(swaps))
+	for i := range swaps {
+		commands[i] = swapCommand(namespace, &swaps[i])
+	}
+	s.run(ctx, commands)
+
+	results := make([]store.Swapped, len(swaps))
+	for i := range commands {
+		c := &commands[i]
+		applied, _ := c.reply.AsBool()
+		switch {
+		case c.err != nil:
+			results[i].Err = c.err
+		case !applied && c.doubtful:
+			// The first attempt may have been applied and then overwritten.
+			results[i].Err = errSwapInDoubt
+		default:
+			results[i].Applied = applied
+		}
+	}
+	return results
+}
+
+func swapCommand(namespace string, swap *store.Swap) command {
+	// One buffer holds the expected revision and then the new head.
+	buffer := binary.BigEndian.AppendUint64(make([]byte, 0, 2*revisionSize+len(swap.Meta)), swap.Revision)
+	deletes := len(swap.Meta) == 0
+	if !deletes {
+		buffer = binary.BigEndian.AppendUint64(buffer, 1+rand.Uint64N(damagedRevision-1))
+		buffer = append(buffer, swap.Meta...)
+	}
+
+	field, value := "drop", ""
+	switch {
+	case swap.Change == store.KeepValue:
+		field = "keep"
+	case swap.Change == store.SetValue && len(swap.Value) > store.SmallValue:
+		field, value = largeValueField, valkeygo.BinaryString(swap.Value)
+	case swap.Change == store.SetValue && len(swap.Value) > 0:
+		field, value = smallValueField, valkeygo.BinaryString(swap.Value)
+	}
+
+	c := command{
+		script: swapScript,
+		key:    recordName(namespace, swap.Key),
+		args: []string{
+			valkeygo.BinaryString(buffer[:revisionSize]), valkeygo.BinaryString(buffer[revisionSize:]),
+			milliseconds(swap.TTL), field, value,
+		},
+		// A revision never returns, but absence does: a second attempt could
+		// revive a record that was made and then invalidated.
+		repeatable: swap.Revision != 0 || deletes,
+		durable:    swap.Durable,
+	}
+	if swap.Urgent || deletes {
+		c.script = urgentSwapScript
+	}
+	return c
+}
+
+// milliseconds rounds a time to live up, to at least 1.
+func milliseconds(ttl time.Duration) string {
+	return strconv.FormatInt(max(ttl-1, 0).Milliseconds()+1, 10)
+}

@@ -1,0 +1,109 @@
+package valkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	valkeygo "github.com/valkey-io/valkey-go"
+
+	"github.com/corral-cache/corral/internal/store"
+)
+
+const (
+	scanPage = 1000
+	// scanAttempts bounds how often a scan starts; each restart waits scanPause
+	// longer than the one before.
+	scanAttempts = 20
+	scanPause    = 20 * time.Millisecond
+)
+
+// errMoved means that a scan may have missed keys, and can start again.
+var errMoved = errors.New("slots or primaries changed during the scan")
+
+// Scan implements store.Records.
+func (s *Store) Scan(ctx context.Context, namespace string, visit func(keys []string) error) error {
+	var err error
+	for attempt := range scanAttempts {
+		if !sleep(ctx, time.Duration(attempt)*scanPause) {
+			return ctx.Err()
+		}
+		link := s.link.Load()
+		if link.err != nil {
+			return storeError(link.err)
+		}
+		pass := scanPass{client: link.client, namespace: namespace, visit: visit}
+		err = pass.run(ctx, s.channel)
+		switch {
+		case pass.refused != nil || err == nil:
+			return pass.refused
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !errors.Is(err, errMoved):
+			return storeError(err)
+		}
+	}
+	return storeError(err)
+}
+
+// scanPass is one attempt at a scan.
+type scanPass struct {
+	client    valkeygo.Client
+	namespace string
+	visit     func(keys []string) error
+	// refused is visit's error.
+	refused error
+}
+
+func (p *scanPass) run(ctx context.Context, anyKey string) error {
+	before, err := survey(ctx, p.client, anyKey)
+	if err != nil {
+		return err
+	}
+	// In a migration that stays open, a key may leave a primary that is yet to be
+	// scanned for one that has been. So those that import are scanned again, last.
+	importing := slices.DeleteFunc(slices.Clone(before), func(n primary) bool { return !n.importing })
+	for _, node := range slices.Concat(before, importing) {
+		if err := p.scan(ctx, node.client); err != nil {
+			return err
+		}
+	}
+	after, err := survey(ctx, p.client, anyKey)
+	if err != nil {
+		return err
+	}
+	if !slices.EqualFunc(before, after, func(a, b primary) bool { return a.state == b.state }) {
+		return errMoved
+	}
+	return nil
+}
+
+func (p *scanPass) scan(ctx context.Context, node valkeygo.Client) error {
+	pattern, keyStart := recordPattern(p.namespace)
+	var cursor uint64
+	for {
+		step, cancel := context.WithTimeout(ctx, store.CallTimeout)
+		page, err := node.Do(step, node.B().Scan().Cursor(cursor).Match(pattern).Count(scanPage).Build()).AsScanEntry()
+		timedOut := step.Err() != nil
+		cancel()
+		if err != nil && !timedOut && refusal(err) == "" {
+			return fmt.Errorf("%w: %w", errMoved, err)
+		}
+		if err != nil {
+			return err
+		}
+		for i, name := range page.Elements {
+			page.Elements[i] = name[keyStart:]
+		}
+		for keys := range slices.Chunk(page.Elements, scanPage) {
+			if p.refused = p.visit(keys); p.refused != nil {
+				return p.refused
+			}
+		}
+		if cursor = page.Cursor; cursor == 0 {
+			return nil
+		}
+	}
+}

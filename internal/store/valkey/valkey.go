@@ -1,0 +1,108 @@
+// Package valkey is the store on Valkey or Redis 7: standalone, Sentinel or
+// Cluster. docs/stored-format.md describes what it writes.
+//
+// A command that has been sent is awaited even if the caller's context ends,
+// up to store.CallTimeout: it would occupy the connection anyway, and so it
+// stays counted among the calls in flight.
+package valkey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	valkeygo "github.com/valkey-io/valkey-go"
+
+	"github.com/corral-cache/corral/internal/store"
+)
+
+// openWait bounds how long Open waits for the first attempt to connect.
+const openWait = 2 * time.Second
+
+// Options configures a Store.
+type Options struct {
+	// URL is described in docs/valkey.md.
+	URL string
+	// MinReplicas is how many replicas must have a durable write; 0 waits for none.
+	MinReplicas int
+	// LedgerSize is how many marks a ledger holds; 0 means store.DefaultLedgerSize.
+	LedgerSize int
+	// Logger hears when Valkey goes away and comes back; nil means slog.Default.
+	Logger *slog.Logger
+}
+
+// Store is a store.Store on Valkey.
+type Store struct {
+	target      valkeygo.ClientOption
+	minReplicas int
+	ledgerSize  string
+	channel     string
+	logger      *slog.Logger
+
+	link      atomic.Pointer[link]
+	owners    atomic.Pointer[owners]
+	clock     *clock
+	deadlines deadlines
+	lanes     *lanes
+
+	life    context.Context //nolint:containedctx // It ends with Close, not with a call.
+	end     context.CancelFunc
+	stopped chan struct{}
+}
+
+var _ store.Store = (*Store)(nil)
+
+// Open fails only for bad options. While Valkey is away, the store answers
+// store.ErrUnavailable and keeps trying to connect.
+func Open(options Options) (*Store, error) {
+	if options.MinReplicas < 0 {
+		return nil, errors.New("the number of replicas to wait for must not be negative")
+	}
+	if options.LedgerSize < 0 {
+		return nil, errors.New("the ledger size must not be negative")
+	}
+	target, err := parseURL(options.URL)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		target:      target,
+		minReplicas: options.MinReplicas,
+		ledgerSize:  strconv.Itoa(cmp.Or(options.LedgerSize, store.DefaultLedgerSize)),
+		channel:     channelName(target.SelectDB),
+		logger:      cmp.Or(options.Logger, slog.Default()),
+		clock:       newClock(),
+		lanes:       newLanes(),
+		stopped:     make(chan struct{}),
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.link.Store(&link{err: errConnecting})
+
+	tried := make(chan struct{})
+	go s.maintain(tried)
+	select {
+	case <-tried:
+	case <-time.After(openWait):
+	}
+	return s, nil
+}
+
+// Now is this process's clock, corrected to Valkey's.
+func (s *Store) Now() time.Time { return s.clock.now() }
+
+// Ping asks the primary that carries the event channel, without which no write
+// can be acknowledged. Unlike PING, a read fails while a cluster is down.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := s.runOne(ctx, command{name: "EXISTS", key: s.channel, repeatable: true})
+	return err
+}
+
+// Close ends the connections and any Listen. It may be called again.
+func (s *Store) Close() {
+	s.end()
+	<-s.stopped
+}
