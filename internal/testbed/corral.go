@@ -1,0 +1,93 @@
+package testbed
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+var corralBinary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("CORRAL_BIN"); path != "" {
+		return path, nil
+	}
+	dir, _, err := tempDir()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "corral")
+	build := exec.Command("go", "build", "-o", path, "./cmd/corral") //nolint:noctx // It ends by itself.
+	build.Dir = moduleRoot()
+	if said, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build corral: %w\n%s", err, said)
+	}
+	return path, nil
+})
+
+// CorralBinary is $CORRAL_BIN, or else a binary that is built once.
+func CorralBinary(tb TB) string {
+	tb.Helper()
+	path, err := corralBinary()
+	must(tb, err)
+	return path
+}
+
+// Server is a `corral serve` process. It keeps its addresses when it restarts.
+type Server struct {
+	*Process
+
+	addr, adminAddr string
+}
+
+// Serve starts `corral serve` with more flags, and waits until it is ready.
+func Serve(tb TB, flags ...string) *Server {
+	tb.Helper()
+	s := ServeUnready(tb, flags...)
+	s.AwaitReady()
+	return s
+}
+
+// ServeUnready is Serve, but waits only until the server listens. The test
+// fails if the server reports a data race.
+func ServeUnready(tb TB, flags ...string) *Server {
+	tb.Helper()
+	s := &Server{addr: FreeAddr(tb), adminAddr: FreeAddr(tb)}
+	s.Process = Start(tb, Command{
+		Path:  CorralBinary(tb),
+		Args:  append([]string{"serve", "--listen", s.addr, "--admin-listen", s.adminAddr}, flags...),
+		Ready: "corral: serving on ",
+	})
+	tb.Cleanup(func() {
+		if _, race, found := strings.Cut(s.Logs(), "WARNING: DATA RACE"); found {
+			tb.Fatalf("the server had a data race:%s", race[:min(len(race), 4*shownLog)])
+		}
+	})
+	return s
+}
+
+// Addr is the gRPC address.
+func (s *Server) Addr() string { return s.addr }
+
+// AdminAddr is the address of the admin HTTP server.
+func (s *Server) AdminAddr() string { return s.adminAddr }
+
+// AwaitReady waits until /readyz says that the store answers. Restart does not.
+func (s *Server) AwaitReady() {
+	s.tb.Helper()
+	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	Eventually(s.tb, func() error {
+		response, err := client.Get("http://" + s.adminAddr + "/readyz") //nolint:noctx // The client has a timeout.
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return fmt.Errorf("/readyz answers %s", response.Status)
+		}
+		return nil
+	})
+}
