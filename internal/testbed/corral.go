@@ -20,7 +20,7 @@ var corralBinary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, "corral")
-	build := exec.Command("go", "build", "-o", path, "./cmd/corral") //nolint:noctx // It ends by itself.
+	build := exec.Command("go", "build", "-o", path, "./cmd/corral")
 	build.Dir = moduleRoot()
 	if said, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build corral: %w\n%s", err, said)
@@ -80,7 +80,7 @@ func (s *Server) AwaitReady() {
 	s.tb.Helper()
 	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 	Eventually(s.tb, func() error {
-		response, err := client.Get("http://" + s.adminAddr + "/readyz") //nolint:noctx // The client has a timeout.
+		response, err := client.Get("http://" + s.adminAddr + "/readyz")
 		if err != nil {
 			return err
 		}

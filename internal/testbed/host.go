@@ -30,7 +30,7 @@ func FreeAddr(tb TB) string {
 		if _, given := givenPorts.LoadOrStore(address, true); given {
 			return fmt.Errorf("%s is in use", address)
 		}
-		listener, err := net.Listen("tcp", address) //nolint:noctx // It does not block.
+		listener, err := net.Listen("tcp", address)
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func tempDir() (dir string, dismiss func(), err error) {
 }
 
 var moduleRoot = sync.OnceValue(func() string {
-	goMod, _ := exec.Command("go", "env", "GOMOD").Output() //nolint:noctx // It ends by itself.
+	goMod, _ := exec.Command("go", "env", "GOMOD").Output()
 	return filepath.Dir(strings.TrimSpace(string(goMod)))
 })
 
@@ -79,7 +79,7 @@ func serverBinary(redis7 bool) (string, error) {
 		name, tools, version = "redis-server", "redis7", "Redis server v=7."
 	}
 	for _, path := range []string{name, filepath.Join(moduleRoot(), ".tools", tools, "bin", name)} {
-		said, _ := exec.Command(path, "--version").Output() //nolint:noctx // It ends by itself.
+		said, _ := exec.Command(path, "--version").Output()
 		if strings.Contains(string(said), version) {
 			return path, nil
 		}

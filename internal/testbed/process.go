@@ -65,7 +65,7 @@ func Start(tb TB, command Command) *Process {
 func (p *Process) Restart() {
 	p.tb.Helper()
 	p.Kill()
-	cmd := exec.Command(p.command.Path, p.command.Args...) //nolint:noctx // Kill ends it.
+	cmd := exec.Command(p.command.Path, p.command.Args...)
 	for _, variable := range os.Environ() {
 		if !strings.HasPrefix(variable, "CORRAL_") {
 			cmd.Env = append(cmd.Env, variable)
@@ -212,7 +212,7 @@ func afterExit(script, argument string) (dismiss func(), err error) {
 	if lifeline.err != nil {
 		return func() {}, lifeline.err
 	}
-	shell := exec.Command("sh", "-c", "trap '' HUP INT TERM; read -r _; "+script, "sh", argument) //nolint:noctx // It outlives us.
+	shell := exec.Command("sh", "-c", "trap '' HUP INT TERM; read -r _; "+script, "sh", argument)
 	shell.Stdin = lifeline.read
 	if err := shell.Start(); err != nil {
 		return func() {}, fmt.Errorf("start a shell to clean up: %w", err)

@@ -48,7 +48,7 @@ func (l *link) close() {
 // NewProxy starts a proxy to a loopback address.
 func NewProxy(tb TB, target string) *Proxy {
 	tb.Helper()
-	listener, err := net.Listen("tcp", loopback+":0") //nolint:noctx // It does not block.
+	listener, err := net.Listen("tcp", loopback+":0")
 	must(tb, err)
 	p := &Proxy{listener: listener, target: target, links: map[*link]struct{}{}}
 	p.running.Go(func() {
@@ -131,7 +131,7 @@ func (p *Proxy) forward(client net.Conn) {
 	p.mu.Lock()
 	target := p.target
 	p.mu.Unlock()
-	server, err := net.DialTimeout("tcp", target, patience) //nolint:noctx // It has a timeout.
+	server, err := net.DialTimeout("tcp", target, patience)
 	if err != nil {
 		_ = client.Close()
 		return

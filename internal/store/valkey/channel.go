@@ -54,7 +54,7 @@ func (s *Store) subscribe(ctx context.Context, subscribed func(), deliver func(p
 	}
 	defer client.Close()
 
-	known, err := loadOwners(s.deadlines.get(), client, s.channel) //nolint:contextcheck // A deadline of its own.
+	known, err := loadOwners(s.deadlines.get(), client, s.channel)
 	if err != nil {
 		return err
 	}

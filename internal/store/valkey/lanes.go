@@ -90,7 +90,7 @@ func (l *lane) leave(silent bool) {
 // deadline ends the calls that began at about one time, just within
 // store.CallTimeout. Sharing it spares each call a timer and its allocations.
 type deadline struct {
-	context.Context //nolint:containedctx // It is one.
+	context.Context
 
 	// cancel is never needed: the timer ends the context soon enough.
 	cancel context.CancelFunc

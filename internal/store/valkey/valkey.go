@@ -49,7 +49,7 @@ type Store struct {
 	deadlines deadlines
 	lanes     *lanes
 
-	life    context.Context //nolint:containedctx // It ends with Close, not with a call.
+	life    context.Context
 	end     context.CancelFunc
 	stopped chan struct{}
 }

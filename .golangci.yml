@@ -1,0 +1,76 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - fatcontext
+    - gocheckcompilerdirectives
+    - gocognit
+    - gocritic
+    - godox
+    - gosec
+    - intrange
+    - makezero
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        stores-know-no-rules:
+          files: ["**/internal/store/**"]
+          deny:
+            - pkg: github.com/corral-cache/corral/leases
+            - pkg: github.com/corral-cache/corral/refresh
+            - pkg: github.com/corral-cache/corral/server
+            - pkg: github.com/corral-cache/corral/clients
+        client-needs-no-server:
+          files: ["**/clients/go/**", "!$test"]
+          deny:
+            - pkg: github.com/corral-cache/corral/internal
+            - pkg: github.com/corral-cache/corral/leases
+            - pkg: github.com/corral-cache/corral/refresh
+            - pkg: github.com/corral-cache/corral/server
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocognit:
+      min-complexity: 30
+    gosec:
+      excludes:
+        - G104 # errcheck covers it.
+        - G115 # Every conversion of a length or a time.
+        - G404 # Jitter and ids need no secrecy.
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    generated: strict
+    presets: [common-false-positives, std-error-handling]
+    rules:
+      - path: _test\.go$|^internal/testbed/|^internal/store/storetest/
+        linters: [gosec, gocognit]
+      - path: _test\.go$
+        linters: [usetesting]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/corral-cache/corral]
