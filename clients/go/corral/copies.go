@@ -1,0 +1,257 @@
+package corral
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/corral-cache/corral/clients/go/corral/internal/fleet"
+	"github.com/corral-cache/corral/clients/go/corral/internal/l1"
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+)
+
+const (
+	// xfetchReach is how many rebuild times before its expiry a copy starts to draw
+	// for an early refresh. Earlier, a draw wins less than once in 20,000.
+	xfetchReach  = 10
+	refusedPause = 5 * time.Second
+)
+
+// L1 configures the copies that a cache keeps in this process. They are decoded
+// values that all callers share: do not modify what such a cache returns.
+type L1 struct {
+	// MaxBytes bounds the copies, counted at their encoded size. The default is 32 MiB.
+	MaxBytes int
+	// Lifetime is the longest that a copy is used before the server is asked
+	// again. The default is 10 s. A copy is never used past its fresh time.
+	Lifetime time.Duration
+	// Prefixes limits L1, and the events that it is sent, to keys that start with
+	// one of these. Empty means every key.
+	Prefixes []string
+}
+
+func (o *L1) validate() error {
+	switch {
+	case o.MaxBytes < 0 || o.Lifetime < 0:
+		return fmt.Errorf("L1 has a negative bound: MaxBytes %d, Lifetime %v", o.MaxBytes, o.Lifetime)
+	case len(o.Prefixes) >= maxBatchItems:
+		return fmt.Errorf("L1 has %d prefixes, want fewer than %d", len(o.Prefixes), maxBatchItems)
+	case slices.ContainsFunc(o.Prefixes, func(p string) bool { return p == "" || len(p) > maxKeyBytes || !utf8.ValidString(p) }):
+		return fmt.Errorf("an L1 prefix is not 1 to %d bytes of UTF-8", maxKeyBytes)
+	}
+	return nil
+}
+
+// copies is a cache's L1.
+type copies[T any] struct {
+	*l1.Cache[*copied[T]]
+	lifetime time.Duration
+	prefixes []string
+}
+
+type copied[T any] struct {
+	// result is as of read, which is just before the request was sent.
+	result  Result[T]
+	err     error
+	read    l1.Instant
+	userKey string
+
+	// From drawFrom on, each hit draws for an early refresh, until one wins.
+	drawFrom   l1.Instant
+	lead       time.Duration
+	refreshing atomic.Bool
+}
+
+func (h *copied[T]) at(now l1.Instant) Result[T] {
+	result := h.result
+	result.elapse(now - h.read)
+	return result
+}
+
+// dropper is an L1 of any type.
+type dropper interface {
+	Drop(keys, tags []string, all bool)
+}
+
+// dropCopies lets this process see its own write at once. It is called after a
+// failed write too, which may have applied.
+func (c *Client) dropCopies(keys, tags []string, all bool) {
+	for _, each := range *c.l1s.Load() {
+		each.Drop(keys, tags, all)
+	}
+}
+
+func newCopies[T any](client *Client, opts L1) *copies[T] {
+	c := &copies[T]{
+		Cache:    l1.New[*copied[T]](uint64(cmp.Or(opts.MaxBytes, 32<<20))),
+		lifetime: min(cmp.Or(opts.Lifetime, 10*time.Second), Forever),
+		prefixes: slices.Clone(opts.Prefixes),
+	}
+	client.mu.Lock()
+	client.l1s.Store(new(append(slices.Clone(*client.l1s.Load()), c)))
+	client.mu.Unlock()
+	client.spawn(func() { c.follow(client) })
+	return c
+}
+
+// follow applies the namespace's events until the client is closed.
+//
+// A new stream's first reset only says that events were missed, and the copies
+// are out of use by then. They are kept until its first heartbeat, so that they
+// can stand in while a server is up but its store is not.
+func (c *copies[T]) follow(client *Client) {
+	opening, missed := true, true
+	apply := func(e Event) {
+		if e.Err != nil {
+			c.Distrust()
+			opening, missed = true, true
+			return
+		}
+		heartbeat := !e.TrustUntil.IsZero()
+		if all := e.Reset && !opening || missed && heartbeat; all || len(e.Keys)+len(e.Tags) > 0 {
+			c.Drop(e.Keys, e.Tags, all)
+		}
+		if opening = false; heartbeat {
+			missed = false
+			c.Trust(l1.At(e.TrustUntil))
+		}
+	}
+	for {
+		err := client.Subscribe(context.Background(), c.prefixes, apply)
+		apply(Event{Err: err})
+		if errors.Is(err, ErrClosed) {
+			return
+		}
+		client.opts.Logger.Error("corral: L1 is off until the server accepts its subscription", "error", err)
+		fleet.Sleep(client.life, refusedPause)
+	}
+}
+
+// WaitForL1 returns once L1 is in use, which takes a heartbeat from a server:
+// about 250 ms. Fetches work before that, by RPC.
+func (c *Cache[T]) WaitForL1(ctx context.Context) error {
+	if c.copies == nil {
+		return failed("wait for L1", cmp.Or(c.invalid, errors.New("the cache has none")))
+	}
+	for !c.copies.Trusted() {
+		if c.client.life.Err() != nil {
+			return failed("wait for L1", ErrClosed)
+		}
+		if !fleet.Sleep(ctx, 5*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// fromL1 is the whole of an L1 hit.
+func (c *Cache[T]) fromL1(ctx context.Context, key string, load Loader[T], opts *fetchOptions) (*copied[T], l1.Instant) {
+	found, now := c.copies.Get(key)
+	if found == nil {
+		return nil, 0
+	}
+	held := found.Value
+	if now >= held.drawFrom && held.wins(now) {
+		c.refreshEarly(ctx, held, load, c.poolOf(held.userKey, opts))
+	}
+	c.client.opts.Hooks.fetch(FetchStats{Cache: c.name, Source: SourceL1, Err: held.err})
+	return held, now
+}
+
+// wins is the XFetch draw, which the server cannot make for hits that it never sees.
+func (h *copied[T]) wins(now l1.Instant) bool {
+	left := h.read + h.result.FreshFor - now
+	return float64(h.lead)*rand.ExpFloat64() >= float64(left) && h.refreshing.CompareAndSwap(false, true)
+}
+
+func (c *Cache[T]) refreshEarly(ctx context.Context, held *copied[T], load Loader[T], pool Pool) {
+	client := c.client
+	if !client.refreshSlots.tryTake() {
+		held.refreshing.Store(false)
+		return
+	}
+	if !client.spawn(func() {
+		defer client.refreshSlots.free()
+		c.refreshIf(context.WithoutCancel(ctx), held.userKey, pool, load, func(entry *corralv1.Entry) bool {
+			return entry.GetVersion() == held.result.Version
+		})
+	}) {
+		client.refreshSlots.free()
+	}
+}
+
+// fromL1 ends one of FetchMany's lookups with a copy, if it can. The winner of
+// an early refresh asks for the lease along with the batch.
+func (l *lookup[T]) fromL1() bool {
+	if l.cache.copies == nil || l.requireFresh {
+		return false
+	}
+	found, now := l.cache.copies.Get(l.key)
+	if found == nil {
+		return false
+	}
+	held := found.Value
+	if now >= held.drawFrom && held.wins(now) {
+		l.minFresh = held.at(now).FreshFor + refreshSlack
+		return false
+	}
+	l.result, l.err = held.at(now), held.err
+	return true
+}
+
+func (l *lookup[T]) markL1() {
+	if l.cache.copies != nil {
+		l.mark, l.asked = l.cache.copies.Mark(), l1.Now()
+	}
+}
+
+// keepCopy offers L1 the entry that result was just decoded from.
+func (l *lookup[T]) keepCopy(entry *corralv1.Entry, size int) {
+	c := l.cache.copies
+	if c == nil || l.result.Source != SourceHit || l.result.FreshFor == 0 || entry.GetCounter() {
+		return
+	}
+	if len(c.prefixes) > 0 && !slices.ContainsFunc(c.prefixes, func(p string) bool { return strings.HasPrefix(l.userKey, p) }) {
+		return
+	}
+	held := &copied[T]{result: l.result, err: l.err, read: l.asked, userKey: l.userKey}
+	held.result.Source = SourceL1
+	held.lead = time.Duration(min(l.beta*float64(duration(entry.GetRebuildMs())), float64(Forever)))
+	held.drawFrom = l.asked + l.result.FreshFor - xfetchReach*held.lead
+	if l.key != l.userKey {
+		size += len(l.userKey)
+	}
+	c.Admit(&l1.Copy[*copied[T]]{
+		Value: held, Key: l.key, Tags: entry.GetTags(), Size: size,
+		Expires: l.asked + min(c.lifetime, l.result.FreshFor),
+	}, l.mark)
+}
+
+// standIn ends a lookup with the key's last copy when Corral is away. Nobody can
+// say whether that copy is still valid, so it is served only for the entry's
+// stale-if-error time, counted from when it went out of use.
+func (l *lookup[T]) standIn(cause error) bool {
+	l.cache.client.noteFallback(cause)
+	if l.cache.copies == nil || l.requireFresh {
+		return false
+	}
+	found, usableUntil := l.cache.copies.Last(l.key)
+	if found == nil {
+		return false
+	}
+	held, now := found.Value, l1.Now()
+	left := held.result.StaleIfErrorFor - max(0, now-usableUntil)
+	if left <= 0 {
+		return false
+	}
+	l.result, l.err = held.at(now), held.err
+	l.result.Source, l.result.FreshFor, l.result.StaleFor, l.result.StaleIfErrorFor = SourceStale, 0, 0, left
+	return true
+}

@@ -1,0 +1,187 @@
+package fleet
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+var errNoServer = status.Error(codes.Unavailable, "no server answers")
+
+// Call describes a unary call that is safe to repeat.
+type Call struct {
+	// Wait is how long the server may rightly take, beyond the usual.
+	Wait time.Duration
+	// Write is for a call with no fallback. It is repeated for longer, and goes
+	// even to a frozen server if there is no other.
+	Write bool
+}
+
+// Away reports whether err says that the service, not the request, is at fault.
+func Away(err error) bool {
+	s, ok := status.FromError(err)
+	return ok && slices.Contains([]codes.Code{
+		codes.Unavailable, codes.ResourceExhausted, codes.DeadlineExceeded,
+		codes.Aborted, codes.Internal, codes.Unknown,
+	}, s.Code())
+}
+
+// Do runs send on one server after another until one is not away. If all refuse
+// promptly it goes round again for a moment, since one may just have restarted.
+func (f *Fleet) Do(ctx context.Context, call Call, send func(context.Context, grpc.ClientConnInterface) error) error {
+	patience := f.opts.Timeout / 5
+	if call.Write {
+		patience = f.opts.Timeout
+	}
+	start, err, failed := time.Now(), errNoServer, false
+	for pause := 5 * time.Millisecond; ; pause *= 2 {
+		servers := f.inOrder(call.Write)
+		for _, s := range servers {
+			if err = f.attempt(ctx, s, call, send); err == nil {
+				return nil
+			}
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if !Away(err) {
+				return err
+			}
+			s.shun()
+			if !failed && call.Wait > 0 {
+				start = time.Now()
+			}
+			if failed = true; time.Since(start) > 2*f.opts.Timeout {
+				return err
+			}
+		}
+		f.reconnect(servers)
+		overloaded := status.Code(err) == codes.ResourceExhausted
+		if len(servers) == 0 || overloaded && !call.Write || time.Since(start)+pause > patience {
+			return err
+		}
+		if !Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (f *Fleet) reconnect(servers []*server) {
+	for _, s := range servers {
+		s.conn.ResetConnectBackoff()
+	}
+	select {
+	case f.lookupNow <- struct{}{}:
+	default:
+	}
+}
+
+func (f *Fleet) attempt(ctx context.Context, s *server, call Call, send func(context.Context, grpc.ClientConnInterface) error) error {
+	s.inFlight.Add(1)
+	defer s.inFlight.Add(-1)
+
+	// A frozen server is caught by its probe. The deadline is for one that is
+	// merely slow, and leaves time for a large value.
+	awake, limit := *s.awake.Load(), call.Wait+5*f.opts.Timeout
+	if awake.Err() != nil {
+		awake, limit = context.Background(), f.opts.Timeout
+	}
+	attemptCtx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	defer context.AfterFunc(awake, cancel)()
+
+	err := send(attemptCtx, s.conn)
+	switch code := status.Code(err); {
+	case code == codes.Canceled && ctx.Err() == nil:
+		return status.Errorf(codes.Unavailable, "%s does not answer", s.target)
+	case code != codes.Canceled && code != codes.DeadlineExceeded:
+		s.answers.Add(1)
+	}
+	return err
+}
+
+// inOrder lists the servers to try: the sound ones, starting with a different
+// one each time, then the shunned ones.
+func (f *Fleet) inOrder(frozenToo bool) []*server {
+	all := *f.servers.Load()
+	if len(all) == 1 && !all[0].frozen() {
+		return all
+	}
+	sound := make([]*server, 0, len(all))
+	var shunned, frozen []*server
+	for _, s := range all {
+		switch {
+		case s.frozen():
+			frozen = append(frozen, s)
+		case s.shunned():
+			shunned = append(shunned, s)
+		default:
+			sound = append(sound, s)
+		}
+	}
+	turn := f.turn.Add(1)
+	order := append(rotate(sound, turn), rotate(shunned, turn)...)
+	if frozenToo && len(order) == 0 {
+		return rotate(frozen, turn)
+	}
+	return order
+}
+
+func rotate(servers []*server, turn uint32) []*server {
+	if len(servers) < 2 {
+		return servers
+	}
+	first := int(turn&math.MaxInt32) % len(servers)
+	return slices.Concat(servers[first:], servers[:first])
+}
+
+// Link is a server chosen for a stream.
+type Link struct {
+	// Conn reaches the server.
+	Conn grpc.ClientConnInterface
+	// Frozen is closed when the server stops answering.
+	Frozen <-chan struct{}
+	server *server
+}
+
+// Pick chooses the server for a stream.
+func (f *Fleet) Pick() (Link, error) {
+	servers := f.inOrder(false)
+	if len(servers) == 0 {
+		return Link{}, errNoServer
+	}
+	s := servers[0]
+	return Link{Conn: s.conn, Frozen: (*s.awake.Load()).Done(), server: s}, nil
+}
+
+// Watch has the server probed, and its connection kept, until stop is called.
+func (l Link) Watch() (stop func()) {
+	l.server.inFlight.Add(1)
+	return func() { l.server.inFlight.Add(-1) }
+}
+
+// Shun makes the server the last choice for a while.
+func (l Link) Shun() { l.server.shun() }
+
+// Invoke sends a call once, to the next server.
+func (f *Fleet) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
+	link, err := f.Pick()
+	if err != nil {
+		return err
+	}
+	defer link.Watch()()
+	return link.Conn.Invoke(ctx, method, args, reply, opts...)
+}
+
+// NewStream opens a stream to the next server.
+func (f *Fleet) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	link, err := f.Pick()
+	if err != nil {
+		return nil, err
+	}
+	return link.Conn.NewStream(ctx, desc, method, opts...)
+}

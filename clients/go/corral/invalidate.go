@@ -1,0 +1,77 @@
+package corral
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+)
+
+// maxScan is how long a server may take to invalidate a whole namespace.
+const maxScan = time.Hour
+
+// Invalidation names what is out of date.
+type Invalidation struct {
+	// Keys and Tags may be of any number.
+	Keys, Tags []string
+	// All covers the whole namespace, in time proportional to the store's size.
+	All bool
+	// Soft turns fresh values into stale ones, which are served while they are
+	// rebuilt. Without it nothing is left to serve, not even on error.
+	Soft bool
+	// Settle is for an origin that is read through lagging replicas: a value whose
+	// rebuild starts within this time is fresh only until it ends. At most an
+	// hour, and not with All.
+	Settle time.Duration
+}
+
+// Invalidate outdates entries, rebuilds in flight included, and returns how
+// many of the keys had a value. Call it after the change has been committed.
+//
+// Once it has returned nil, no later fetch gets an older value as fresh, except
+// from another process's L1 in the moment that the event takes to get there.
+// After an error it may have applied in part: repeat it.
+func (c *Client) Invalidate(ctx context.Context, what Invalidation) (existed int, err error) {
+	keys, keysErr := storedNames(what.Keys, errEmptyKey)
+	tags, tagsErr := storedNames(what.Tags, errEmptyTag)
+	if err := errors.Join(keysErr, tagsErr, checkRange("Settle", what.Settle, 0, time.Hour)); err != nil {
+		return 0, failed("invalidate", err)
+	}
+	defer c.dropCopies(keys, tags, what.All)
+
+	for all := what.All; all || len(keys)+len(tags) > 0; all = false {
+		req := &corralv1.InvalidateRequest{Namespace: c.opts.Namespace, All: all, Soft: what.Soft, SettleMs: millis(what.Settle)}
+		n := min(len(keys), maxBatchItems)
+		m := min(len(tags), maxBatchItems-n)
+		req.Keys, keys = keys[:n], keys[n:]
+		req.Tags, tags = tags[:m], tags[m:]
+		var wait time.Duration
+		if all {
+			wait = maxScan
+		}
+		resp, err := write(ctx, c, wait, stub.Invalidate, req)
+		if err != nil {
+			return existed, failed("invalidate", err)
+		}
+		existed += int(resp.GetExisted())
+	}
+	return existed, nil
+}
+
+// InvalidateKeys is a hard [Client.Invalidate] of keys.
+func (c *Client) InvalidateKeys(ctx context.Context, keys ...string) error {
+	_, err := c.Invalidate(ctx, Invalidation{Keys: keys})
+	return err
+}
+
+// InvalidateTags is a hard [Client.Invalidate] of every value with one of the tags.
+func (c *Client) InvalidateTags(ctx context.Context, tags ...string) error {
+	_, err := c.Invalidate(ctx, Invalidation{Tags: tags})
+	return err
+}
+
+// Invalidate is [Client.InvalidateKeys], for code that has only the cache.
+func (c *Cache[T]) Invalidate(ctx context.Context, keys ...string) error {
+	return c.client.InvalidateKeys(ctx, keys...)
+}

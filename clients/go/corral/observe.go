@@ -1,0 +1,106 @@
+package corral
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/otel/attribute"
+	otelcodes "go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/stats"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+)
+
+const tracerName = "github.com/corral-cache/corral/clients/go/corral"
+
+// Hooks feed a metrics library. Each is optional. They are called concurrently,
+// on the path of the call: they must be quick, and must not use the client.
+type Hooks struct {
+	// Fetch is called for each key that Fetch or FetchMany was asked for.
+	Fetch func(FetchStats)
+	// Load is called each time a loader ends, in the background too.
+	Load func(LoadStats)
+	// Breaker is called when the circuit breaker opens and when it closes again.
+	Breaker func(open bool)
+}
+
+// FetchStats describes the fetch of one key.
+type FetchStats struct {
+	// Cache is the name given to [WithName].
+	Cache string
+	// Source is empty if there was neither a value nor a not-found.
+	Source Source
+	// Duration is zero for a single L1 hit, which is not timed.
+	Duration time.Duration
+	// Err is what the caller got for this key, [ErrNotFound] included.
+	Err error
+}
+
+// LoadStats describes one run of a loader.
+type LoadStats struct {
+	// Cache is the name given to [WithName].
+	Cache string
+	// Keys is how many keys it loaded.
+	Keys int
+	// Background is true if it refreshed a value that was still being served.
+	Background bool
+	Duration   time.Duration
+	// Err is nil for a not-found.
+	Err error
+}
+
+func (h *Hooks) fetch(s FetchStats) {
+	if h.Fetch != nil {
+		h.Fetch(s)
+	}
+}
+
+func (h *Hooks) load(s LoadStats) {
+	if h.Load != nil {
+		h.Load(s)
+	}
+}
+
+func (h *Hooks) breaker(open bool) {
+	if h.Breaker != nil {
+		h.Breaker(open)
+	}
+}
+
+func traceCalls(provider trace.TracerProvider) grpc.DialOption {
+	return grpc.WithStatsHandler(otelgrpc.NewClientHandler(
+		otelgrpc.WithTracerProvider(provider),
+		otelgrpc.WithPropagators(propagation.TraceContext{}),
+		otelgrpc.WithFilter(func(call *stats.RPCTagInfo) bool {
+			return call.FullMethodName != healthpb.Health_Check_FullMethodName &&
+				call.FullMethodName != corralv1.CacheService_Subscribe_FullMethodName
+		}),
+	))
+}
+
+// startSpan returns a nil span when tracing is off.
+func (c *Client) startSpan(ctx context.Context, name, cache string, keys int) (context.Context, trace.Span) {
+	if c.tracer == nil {
+		return ctx, nil
+	}
+	return c.tracer.Start(ctx, name, trace.WithAttributes(attribute.String("corral.cache", cache), attribute.Int("corral.keys", keys)))
+}
+
+func endSpan(span trace.Span, source Source, err error) {
+	if span == nil {
+		return
+	}
+	if source != "" {
+		span.SetAttributes(attribute.String("corral.source", string(source)))
+	}
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		span.SetStatus(otelcodes.Error, failureMessage(err))
+	}
+	span.End()
+}

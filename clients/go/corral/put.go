@@ -1,0 +1,132 @@
+package corral
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+)
+
+// PutOption changes one write.
+type PutOption func(*putOptions)
+
+type putOptions struct {
+	policy Policy
+	tags   []string
+}
+
+// Tagged stores the value with tags.
+func Tagged(tags ...string) PutOption {
+	return func(o *putOptions) { o.tags = append(o.tags, tags...) }
+}
+
+// UsePolicy stores the value under policy instead of the cache's.
+func UsePolicy(policy Policy) PutOption { return func(o *putOptions) { o.policy = policy } }
+
+// Put stores a value, and outdates rebuilds in flight. It is for a value that
+// the caller has just written to the origin. One that it has only read may be
+// older than an invalidation: use [Cache.Fetch] for that.
+func (c *Cache[T]) Put(ctx context.Context, key string, value T, opts ...PutOption) error {
+	_, err := c.put(ctx, key, value, nil, opts)
+	return err
+}
+
+// PutIfVersion is [Cache.Put] if the entry still has this [Result.Version] and
+// has not been invalidated. Version 0 stores only if nothing is cached.
+func (c *Cache[T]) PutIfVersion(ctx context.Context, key string, value T, version uint64, opts ...PutOption) (stored bool, err error) {
+	return c.put(ctx, key, value, &version, opts)
+}
+
+func (c *Cache[T]) put(ctx context.Context, key string, value T, ifVersion *uint64, opts []PutOption) (bool, error) {
+	req, err := c.putRequest(key, value, opts)
+	if err != nil {
+		return false, err
+	}
+	req.IfVersion = ifVersion
+	defer c.client.dropCopies([]string{req.GetKey()}, nil, false)
+	resp, err := write(ctx, c.client, 0, stub.Put, req)
+	return resp.GetStored(), failed("put "+quote(key), err)
+}
+
+// PutMany is [Cache.Put] for many keys. It is not atomic: after an error, some
+// may have been stored.
+func (c *Cache[T]) PutMany(ctx context.Context, values map[string]T, opts ...PutOption) error {
+	keys := slices.Sorted(maps.Keys(values))
+	requests, stored := make([]*corralv1.PutRequest, len(keys)), make([]string, len(keys))
+	for i, key := range keys {
+		var err error
+		if requests[i], err = c.putRequest(key, values[key], opts); err != nil {
+			return err
+		}
+		stored[i] = requests[i].GetKey()
+	}
+	defer c.client.dropCopies(stored, nil, false)
+	for offset, part := range batches(requests) {
+		resp, err := write(ctx, c.client, 0, stub.BatchPut, &corralv1.BatchPutRequest{Namespace: c.client.opts.Namespace, Requests: part})
+		if err == nil {
+			err = checkResults(len(resp.GetResults()), len(part))
+		}
+		if err != nil {
+			return failed("put", err)
+		}
+		for i, result := range resp.GetResults() {
+			if err := itemError(result.GetError()); err != nil {
+				return failed("put "+quote(keys[offset+i]), err)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cache[T]) putRequest(key string, value T, opts []PutOption) (_ *corralv1.PutRequest, err error) {
+	defer func() {
+		if err != nil {
+			err = failed("put "+quote(key), err)
+		}
+	}()
+	req := &corralv1.PutRequest{Namespace: c.client.opts.Namespace, RequestId: requestIDs(1)}
+	if req.Key, err = c.storedKey(key); err != nil {
+		return nil, err
+	}
+	if req.Policy, req.Tags, err = c.writeOptions(opts); err != nil {
+		return nil, err
+	}
+	if req.Value, err = c.encode(value); err != nil {
+		return nil, err
+	}
+	if size := len(req.GetValue()); size > maxValueBytes {
+		return nil, fmt.Errorf("%w: the value has %d bytes", ErrTooLarge, size)
+	}
+	return req, nil
+}
+
+func (c *Cache[T]) writeOptions(opts []PutOption) (*corralv1.Policy, []string, error) {
+	o := putOptions{policy: c.policy}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	if err := o.policy.validate(); err != nil {
+		return nil, nil, err
+	}
+	tags, err := storedNames(o.tags, errEmptyTag)
+	return o.policy.proto(), tags, err
+}
+
+// Increment atomically adds delta to the key's number and returns the sum. A
+// counter that is missing or not fresh starts from 0, with the cache's policy
+// and these options; otherwise it keeps its expiry. Counters stay out of L1.
+func (c *Cache[T]) Increment(ctx context.Context, key string, delta int64, opts ...PutOption) (int64, error) {
+	req := &corralv1.IncrementRequest{Namespace: c.client.opts.Namespace, Delta: delta, RequestId: requestIDs(1)}
+	var err error
+	if req.Key, err = c.storedKey(key); err == nil {
+		req.Policy, req.Tags, err = c.writeOptions(opts)
+	}
+	if err != nil {
+		return 0, failed("increment "+quote(key), err)
+	}
+	defer c.client.dropCopies([]string{req.GetKey()}, nil, false)
+	resp, err := write(ctx, c.client, 0, stub.Increment, req)
+	return resp.GetValue(), failed("increment "+quote(key), err)
+}
