@@ -1,0 +1,137 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Internal;
+
+use Corral\Exception\CorralException;
+use Corral\Exception\InvalidArgumentException;
+use Corral\Exception\RefusedException;
+use Corral\Exception\UnavailableException;
+use Corral\Options;
+use Corral\Rpc\CacheServiceStub;
+use Corral\Transport\Channel;
+use Corral\Transport\Settings;
+use Corral\Transport\Status;
+use Corral\Transport\StatusException;
+use Corral\Transport\Stream;
+
+/**
+ * Makes calls: deadlines, retries, the breaker, trace context and typed exceptions.
+ *
+ * @internal
+ */
+final class Gateway
+{
+    private const ATTEMPTS = 3;
+
+    private readonly CacheServiceStub $stub;
+    private readonly Breaker $breaker;
+
+    public function __construct(public readonly Host $host, public readonly Options $options)
+    {
+        try {
+            $this->stub = new CacheServiceStub(new Channel(new Settings(
+                $host->addresses,
+                $options->token?->getValue(),
+                $options->tls,
+                $options->timeout / \max(1, \min(3, \count($host->addresses))),
+                $options->clientName,
+            )));
+        } catch (StatusException $failure) {
+            throw new InvalidArgumentException($failure->getMessage());
+        }
+        $this->breaker = new Breaker($host, $options->timeout);
+    }
+
+    /**
+     * Every request is safe to repeat: by its nature, or by its request id.
+     *
+     * @param string $method of the stub
+     * @param float $extra seconds that the call may need beyond the timeout, to wait or to carry bytes
+     * @param bool $insist try even though another process has opened the breaker
+     * @throws CorralException
+     */
+    public function call(string $method, object $request, float $extra = 0.0, bool $insist = false): object
+    {
+        if (!$this->breaker->allows($insist)) {
+            throw new UnavailableException('Corral is unavailable: a recent call failed, so this one was not sent');
+        }
+        $startedAt = \hrtime(true);
+        $left = $extra;
+        for ($attempt = 1;; $attempt++) {
+            try {
+                $response = $this->stub->$method($request, $this->options->timeout + $left, $this->metadata());
+                $this->breaker->succeeded();
+
+                return $response;
+            } catch (StatusException $failure) {
+                $spent = (\hrtime(true) - $startedAt) / 1e9;
+                $left = \max(0, $extra - $spent);
+                if (!$this->worthRepeating($failure, $attempt, $spent - $extra)) {
+                    throw $this->giveUp($failure, $startedAt);
+                }
+            }
+        }
+    }
+
+    /** @throws CorralException */
+    public function stream(string $method, object $request): Stream
+    {
+        try {
+            return $this->stub->$method($request, $this->options->timeout, $this->metadata());
+        } catch (StatusException $failure) {
+            throw self::exception($failure->getCode(), $failure->getMessage(), $failure);
+        }
+    }
+
+    public static function exception(int $code, string $message, ?\Throwable $cause = null): CorralException
+    {
+        $message = Text::line($message);
+
+        return match ($code) {
+            Status::INVALID_ARGUMENT => new InvalidArgumentException($message, $code, $cause),
+            Status::UNAUTHENTICATED, Status::PERMISSION_DENIED, Status::FAILED_PRECONDITION, Status::OUT_OF_RANGE
+                => new RefusedException("Corral refused the call: $message", $code, $cause),
+            default => new UnavailableException("Corral is unavailable: $message", $code, $cause),
+        };
+    }
+
+    /** @param float $overrun seconds spent beyond what the call was allowed for waiting */
+    private function worthRepeating(StatusException $failure, int $attempt, float $overrun): bool
+    {
+        return match ($failure->getCode()) {
+            Status::UNAVAILABLE => $attempt < self::ATTEMPTS && $overrun < $this->options->timeout / 4,
+            // One frozen server of several is no outage, and the channel has moved on to the next.
+            Status::DEADLINE_EXCEEDED => $attempt === 1 && \count($this->host->addresses) > 1,
+            default => false,
+        };
+    }
+
+    private function giveUp(StatusException $failure, int $startedAt): CorralException
+    {
+        $exception = self::exception($failure->getCode(), $failure->getMessage(), $failure);
+        if (!$exception instanceof UnavailableException) {
+            $this->breaker->succeeded();
+
+            return $exception;
+        }
+        // Overload and a full store are quick answers, and leave other calls working.
+        if ($failure->getCode() !== Status::RESOURCE_EXHAUSTED) {
+            $this->breaker->failed($startedAt);
+        }
+        $this->options->log('warning', 'a call failed', cause: $exception);
+
+        return $exception;
+    }
+
+    /** @return array<string, string> */
+    private function metadata(): array
+    {
+        $source = $this->options->traceparent;
+        $parent = $source === null ? \getenv('HTTP_TRACEPARENT') : $source();
+        $valid = \is_string($parent) && \preg_match('/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/D', $parent);
+
+        return $valid ? ['traceparent' => $parent] : [];
+    }
+}

@@ -1,0 +1,93 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Internal;
+
+use Corral\Exception\InvalidArgumentException;
+use Corral\Options;
+
+/**
+ * The files through which one user's processes on this host share what they know of one deployment.
+ *
+ * Anyone can create a name in /dev/shm, so nothing is opened until the directory is known to be ours alone.
+ *
+ * @internal
+ */
+final class Host
+{
+    public readonly string $directory;
+
+    /** The start of the path of each of the deployment's files. */
+    public readonly string $prefix;
+
+    /** @var list<string> */
+    public readonly array $addresses;
+
+    private readonly int $user;
+
+    /** @param string|list<string> $addresses */
+    public function __construct(#[\SensitiveParameter] string|array $addresses, private readonly Options $options)
+    {
+        $list = [];
+        foreach (\is_string($addresses) ? \explode(',', $addresses) : $addresses as $address) {
+            $list[] = \is_string($address) && \trim($address) !== ''
+                ? \trim($address)
+                : throw new InvalidArgumentException('an address must be a string such as "127.0.0.1:7420"');
+        }
+        \sort($list);
+        $this->addresses = $list;
+        $this->user = \function_exists('posix_geteuid') ? \posix_geteuid() : self::ownerOfNewSocket();
+        $parent = $options->stateDirectory ?? (\PHP_OS_FAMILY === 'Linux' ? '/dev/shm' : \sys_get_temp_dir());
+        $this->directory = "$parent/corral-$this->user";
+        $this->prefix = $this->directory . '/' . \hash('xxh64', \implode(',', $list));
+    }
+
+    /** @return resource|null a file that exists, unbuffered and closed on exec */
+    public function open(string $name, string $mode): mixed
+    {
+        $file = $this->isPrivate() ? @\fopen("$this->prefix.$name", $mode . 'e') : false;
+        if ($file === false) {
+            return null;
+        }
+        \stream_set_read_buffer($file, 0);
+
+        return $file;
+    }
+
+    /** @return resource|null null, after logging why, if the file cannot be shared safely */
+    public function create(string $name): mixed
+    {
+        if (!$this->isPrivate()) {
+            @\mkdir($this->directory, 0700);
+        }
+        $file = $this->open($name, 'c+');
+        if ($file === null) {
+            $this->options->log('error', $this->complaint());
+        }
+
+        return $file;
+    }
+
+    public function complaint(): string
+    {
+        return Text::quote($this->directory) . " must be a writable directory of user $this->user with mode 0700;"
+            . ' until it is, or stateDirectory names another place, this host has no shared breaker, loader cap or L1';
+    }
+
+    private function isPrivate(): bool
+    {
+        \clearstatcache();
+        $status = @\lstat($this->directory);
+
+        return $status !== false && $status['uid'] === $this->user && ($status['mode'] & 0170077) === 0040000;
+    }
+
+    /** The effective user without ext-posix. getmyuid() would give the owner of the script. */
+    private static function ownerOfNewSocket(): int
+    {
+        $pair = @\stream_socket_pair(\STREAM_PF_UNIX, \STREAM_SOCK_STREAM, 0);
+
+        return $pair === false ? -1 : \fstat($pair[0])['uid'];
+    }
+}

@@ -1,0 +1,46 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Internal;
+
+/**
+ * The right to run a loader on this host while Corral is away: a lock on one of a few files,
+ * which the kernel frees if its holder dies.
+ *
+ * @internal
+ */
+final class OutageSlot
+{
+    /** @param resource|null $file */
+    private function __construct(private readonly mixed $file)
+    {
+    }
+
+    /** Returns null if all $slots stay taken for $wait seconds. */
+    public static function take(Host $host, int $slots, float $wait): ?self
+    {
+        $until = hrtime(true) + $wait * 1e9;
+        $first = random_int(0, $slots - 1);
+        do {
+            for ($tried = 0; $tried < $slots; $tried++) {
+                $file = $host->create('slot' . ($first + $tried) % $slots);
+                // With nowhere to count loaders, serving the page comes first.
+                if ($file === null || flock($file, LOCK_EX | LOCK_NB, $taken) || !$taken) {
+                    return new self($file);
+                }
+            }
+            usleep(random_int(5_000, 25_000));
+        } while (hrtime(true) < $until);
+
+        return null;
+    }
+
+    /** Unlocks it even if a forked child has the file open. */
+    public function free(): void
+    {
+        if ($this->file !== null) {
+            flock($this->file, LOCK_UN);
+        }
+    }
+}

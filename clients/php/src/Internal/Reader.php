@@ -1,0 +1,133 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Internal;
+
+use Corral\Codec;
+use Corral\Exception\CodecException;
+use Corral\Exception\CorralException;
+use Corral\Policy;
+use Corral\Result;
+use Corral\Rpc\Entry;
+use Corral\Rpc\Freshness;
+use Corral\Rpc\GetStaleRequest;
+use Corral\Source;
+
+/**
+ * Reads entries without a lease.
+ *
+ * Every fetch starts here. GetStale never waits, so a frozen server costs one short timeout, and it never grants,
+ * so no lease is idle while a stale value is on its way to the user.
+ *
+ * @internal
+ */
+final class Reader
+{
+    public function __construct(private readonly Gateway $gateway, private readonly L1 $l1)
+    {
+    }
+
+    /** @throws CorralException */
+    public function entry(string $key): ?Entry
+    {
+        $request = new GetStaleRequest($this->gateway->options->namespace, Text::name($key));
+
+        return $this->gateway->call('getStale', $request)->entry;
+    }
+
+    /**
+     * @param array<int, string> $keys
+     * @return array<int, Entry|CorralException|null>
+     */
+    public function entries(array $keys): array
+    {
+        $namespace = $this->gateway->options->namespace;
+        $requests = \array_map(static fn (string $key) => new GetStaleRequest($namespace, Text::name($key)), $keys);
+        $entries = [];
+        foreach (Batch::send($this->gateway, 'getStale', $requests) as $index => $answer) {
+            if (Batch::leftOut($answer)) {
+                $answer = Batch::send($this->gateway, 'getStale', [$requests[$index]])[0];
+            }
+            $entries[$index] = $answer instanceof CorralException ? $answer : $answer->entry;
+        }
+
+        return $entries;
+    }
+
+    /**
+     * Decodes an entry, and keeps a copy if the policy asks for one.
+     *
+     * @param int $sentAt a time before the request that returned $entry was sent
+     * @return Result<mixed>|null null if it does not decode
+     */
+    public function accept(string $key, Policy $policy, Entry $entry, int $sentAt): ?Result
+    {
+        try {
+            $bytes = $entry->notFound ? '' : Values::unwrap($entry->value);
+            $value = $entry->notFound ? null : ($policy->codec ?? Codec::serialize())->decode($bytes);
+        } catch (CodecException $failure) {
+            $this->gateway->options->log('warning', 'the entry counts as missing', $key, $failure);
+
+            return null;
+        }
+        if ($entry->freshness !== Freshness::FRESH) {
+            return self::result($entry, $value, Source::Stale);
+        }
+        if ($policy->l1 && !$policy->requireFresh) {
+            $this->l1->keep($key, $policy, $entry, $bytes, $sentAt);
+        }
+
+        return self::result($entry, $value, Source::Hit);
+    }
+
+    /**
+     * @param list<string> $keys
+     * @return array<array-key, Result<mixed>|CorralException> in order, without the keys that have no entry
+     */
+    public function peek(array $keys, ?Policy $call): array
+    {
+        $policies = \array_map(fn (string $key) => $this->gateway->options->policyFor($key, $call), $keys);
+        $found = \array_map(fn (string $key, Policy $policy) => $this->l1->result($key, $policy), $keys, $policies);
+        $sentAt = \hrtime(true);
+        foreach ($this->entries(\array_diff_key($keys, \array_filter($found))) as $index => $entry) {
+            $wanted = $entry instanceof Entry
+                && ($entry->freshness === Freshness::FRESH || !$policies[$index]->requireFresh);
+            $found[$index] = $wanted ? $this->accept($keys[$index], $policies[$index], $entry, $sentAt) : $entry;
+        }
+
+        return \array_filter(\array_combine($keys, $found), static fn (?object $one) => $one && !$one instanceof Entry);
+    }
+
+    /** XFetch, with the server's formula: the costlier a rebuild and the nearer the end, the likelier a refresh. */
+    public static function dueEarly(Entry $entry, Policy $policy): bool
+    {
+        return self::nearItsEnd($entry, $policy) && $entry->freshForMs
+            <= -$entry->rebuildMs * ($policy->beta ?? 1) * \log(\random_int(1, 1 << 53) / (1 << 53));
+    }
+
+    /** Spares nearly every hit the draw: further from the end, its chance is below e^-20. */
+    public static function nearItsEnd(Entry $entry, Policy $policy): bool
+    {
+        return $entry->freshForMs < 20 * $entry->rebuildMs * ($policy->beta ?? 1);
+    }
+
+    /**
+     * @param float $elapsed seconds since the server described the entry
+     * @return Result<mixed>
+     */
+    public static function result(Entry $entry, mixed $value, Source $source, float $elapsed = 0.0): Result
+    {
+        return new Result(
+            $value,
+            $source,
+            !$entry->notFound,
+            $entry->ageMs / 1e3 + $elapsed,
+            \max(0.0, $entry->freshForMs / 1e3 - $elapsed),
+            $entry->staleForMs / 1e3,
+            $entry->staleIfErrorForMs / 1e3,
+            $entry->version,
+            $entry->tags,
+        );
+    }
+}

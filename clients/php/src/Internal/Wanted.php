@@ -1,0 +1,84 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Internal;
+
+use Corral\Exception\InvalidArgumentException;
+use Corral\Item;
+use Corral\Policy;
+use Corral\Result;
+use Corral\Rpc\AcquireLeaseRequest;
+
+/**
+ * One key on its way through one fetch.
+ *
+ * @internal
+ */
+final class Wanted
+{
+    /** The key as it is sent. */
+    public readonly string $name;
+
+    /** @var Result<mixed>|\Throwable|null how the fetch ended */
+    public Result|\Throwable|null $outcome = null;
+
+    /** @var Result<mixed>|null what may be served in place of an error */
+    public ?Result $reserve = null;
+
+    /** The outcome is an exception of the loader's, so no fallback replaces it. */
+    public bool $loaderThrew = false;
+
+    public string $token = '';
+    public int $minFreshMs = 0;
+
+    /** @var list<int> versions that did not decode */
+    public array $rejected = [];
+
+    public function __construct(public readonly string $key, public readonly Policy $policy)
+    {
+        $this->name = Text::name($key);
+        Values::ttl($policy);
+        if (($policy->pool ?? '') !== '' && $policy->poolLimit === null) {
+            throw new InvalidArgumentException('pool ' . Text::quote($policy->pool) . ' needs a poolLimit');
+        }
+    }
+
+    /** Seconds that this fetch may wait, leaving the request time to answer. */
+    public function patience(): float
+    {
+        $limit = (int) ini_get('max_execution_time');
+
+        return min($this->policy->wait ?? 30, $limit > 0 ? 0.8 * $limit : INF);
+    }
+
+    public function request(string $namespace, float $wait, bool $nested): AcquireLeaseRequest
+    {
+        $pool = $nested ? '' : $this->policy->pool ?? '';
+
+        return new AcquireLeaseRequest(
+            namespace: $namespace,
+            key: $this->name,
+            waitMs: Values::milliseconds($wait),
+            // The early-refresh draw was made when the entry was read.
+            beta: 0.0,
+            minFreshMs: $this->minFreshMs,
+            requireFresh: $this->policy->requireFresh ?? false,
+            rejectVersion: (int) end($this->rejected),
+            requestId: bin2hex(random_bytes(16)),
+            pool: $pool,
+            poolLimit: $pool === '' ? 0 : $this->policy->poolLimit,
+            maxWaiters: $this->policy->maxWaiters ?? 0,
+        );
+    }
+
+    public function item(): Item
+    {
+        return new Item($this->key, $this->policy);
+    }
+
+    public function fail(\Throwable $failure): void
+    {
+        $this->outcome = $this->reserve ?? $failure;
+    }
+}

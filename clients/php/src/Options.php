@@ -1,0 +1,114 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral;
+
+use Corral\Exception\InvalidArgumentException;
+use Corral\Internal\Text;
+use Corral\Transport\Tls;
+use Psr\Log\LoggerInterface;
+
+/** The settings of a Client. Times are seconds. */
+final class Options
+{
+    public readonly string $namespace;
+
+    /** Wrapped so that no dump, export or trace shows it. */
+    public readonly ?\SensitiveParameterValue $token;
+
+    /** @var array<array-key, Policy> shortest prefix first */
+    private readonly array $policies;
+
+    /**
+     * @param array<array-key, Policy> $policies by key prefix; '' matches every key
+     * @param float $timeout how long a call that does not wait for a rebuild may take
+     * @param int $outageLoaders how many loaders may run at once on this host while Corral is away
+     * @param (\Closure(\Closure(): void, string): void)|null $defer is handed each refresh of a stale value and a name
+     *        for it, in place of the client's own queue. The work holds no lease until it runs, and never throws.
+     * @param (\Closure(): ?string)|null $traceparent gives the current W3C trace context; by default it is the
+     *        web request's traceparent header
+     * @param string|null $stateDirectory holds the directory for the breaker and L1; /dev/shm on Linux by default
+     * @param string|null $clientName how `corral inspect` shows this client; host:pid by default
+     * @SuppressWarnings(PHPMD.ExcessiveParameterList) they are named arguments
+     */
+    public function __construct(
+        string $namespace = 'default',
+        #[\SensitiveParameter] ?string $token = null,
+        public readonly ?Tls $tls = null,
+        array $policies = [],
+        public readonly ?LoggerInterface $logger = null,
+        public readonly float $timeout = 1.0,
+        public readonly int $outageLoaders = 16,
+        public readonly ?\Closure $defer = null,
+        public readonly ?\Closure $traceparent = null,
+        public readonly ?string $stateDirectory = null,
+        public readonly ?string $clientName = null,
+    ) {
+        $namespace = \trim($namespace);
+        $this->namespace = $namespace === '' ? 'default' : $namespace;
+        if (\strlen($namespace) > 64 || \trim($namespace, 'a..zA..Z0..9_-.') !== '') {
+            throw new InvalidArgumentException(
+                'namespace must be at most 64 letters, digits, ".", "_" and "-", not ' . Text::quote($namespace),
+            );
+        }
+        if (!($timeout > 0 && $timeout <= 60)) {
+            throw new InvalidArgumentException('timeout must be more than 0 and at most 60 seconds');
+        }
+        if ($outageLoaders < 1 || $outageLoaders > 1000) {
+            throw new InvalidArgumentException("outageLoaders must be from 1 to 1000, not $outageLoaders");
+        }
+        $this->token = $token === null ? null : new \SensitiveParameterValue($token);
+        $this->policies = self::sorted($policies);
+    }
+
+    /** Returns the policies of the key's prefixes laid over one another, and $call over them. */
+    public function policyFor(string $key, float|Policy|null $call = null): Policy
+    {
+        $policy = null;
+        foreach ($this->policies as $prefix => $layer) {
+            if (\str_starts_with($key, (string) $prefix)) {
+                $policy = $policy?->with($layer) ?? $layer;
+            }
+        }
+        if ($call === null) {
+            return $policy ?? new Policy();
+        }
+        $call = $call instanceof Policy ? $call : new Policy($call);
+
+        return $policy?->with($call) ?? $call;
+    }
+
+    /**
+     * Without a logger, errors go to PHP's error log and lesser news nowhere.
+     *
+     * @internal
+     */
+    public function log(string $level, string $message, ?string $key = null, ?\Throwable $cause = null): void
+    {
+        $line = 'Corral: ' . ($key === null ? '' : Text::quote($key) . ': ') . $message
+            . ($cause === null ? '' : ': ' . Text::line($cause->getMessage()));
+        if ($this->logger !== null) {
+            $this->logger->log($level, $line, $cause === null ? [] : ['exception' => $cause]);
+        } elseif ($level === 'error') {
+            \error_log($line);
+        }
+    }
+
+    /**
+     * @param array<array-key, mixed> $policies
+     * @return array<array-key, Policy>
+     */
+    private static function sorted(array $policies): array
+    {
+        foreach ($policies as $prefix => $policy) {
+            if (!$policy instanceof Policy) {
+                throw new InvalidArgumentException('policies[' . Text::quote("$prefix") . '] is not a Corral\Policy');
+            }
+        }
+        // Of the prefixes that match one key, the shorter sorts first.
+        \ksort($policies, \SORT_STRING);
+
+        return $policies;
+    }
+}

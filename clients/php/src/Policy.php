@@ -1,0 +1,88 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral;
+
+use Corral\Exception\InvalidArgumentException;
+
+/**
+ * How a key is stored and fetched. Times are seconds.
+ *
+ * A field left null comes from the policy of the key's longest prefix that sets it, or else is the default.
+ */
+final class Policy
+{
+    /** Ten years. Longer lifetimes are cut to it. */
+    public const FOREVER = 315_360_000;
+
+    /**
+     * @param float|null $ttl how long the value is fresh
+     * @param float|null $stale how long after that it is served while one caller rebuilds it (0)
+     * @param float|null $staleIfError how long after that it is served in place of an error (0)
+     * @param float|null $jitter the largest share of $ttl that is taken off at random (0.1)
+     * @param float|null $notFoundTtl how long "not found" is kept, if that is less than $ttl (30)
+     * @param float|null $beta how eagerly a fresh value is rebuilt early; 0 for never (1)
+     * @param float|null $wait the longest wait for another caller's rebuild, at most 60 (30)
+     * @param float|null $maxHold the longest that a rebuild keeps its lease, at most 3,600 (300)
+     * @param int|null $maxWaiters do not wait when this many already do on the same server; 0 for no limit
+     * @param string|null $pool the pool that rebuilds count against; '' for none
+     * @param int|null $poolLimit how many rebuilds of that pool may run at once, fleet-wide
+     * @param bool|null $requireFresh never take a stale value or an L1 copy
+     * @param bool|null $l1 keep copies in APCu while this host's listener runs
+     * @param float|null $l1Ttl the longest life of such a copy (10)
+     * @param float|null $settle the settle time of an invalidation, at most 3,600 (0)
+     * @param Codec|null $codec how values become bytes (Codec::serialize())
+     * @param bool|null $compress gzip values of 1 KiB or more when writing
+     * @param (\Closure(\Throwable): bool)|null $isAnswer true for a loader's exception that is an answer, such as
+     *        "forbidden", and no fault of the origin: it starts no back-off, and no stale value hides it
+     * @SuppressWarnings(PHPMD.ExcessiveParameterList) they are named arguments
+     */
+    public function __construct(
+        public readonly ?float $ttl = null,
+        public readonly ?float $stale = null,
+        public readonly ?float $staleIfError = null,
+        public readonly ?float $jitter = null,
+        public readonly ?float $notFoundTtl = null,
+        public readonly ?float $beta = null,
+        public readonly ?float $wait = null,
+        public readonly ?float $maxHold = null,
+        public readonly ?int $maxWaiters = null,
+        public readonly ?string $pool = null,
+        public readonly ?int $poolLimit = null,
+        public readonly ?bool $requireFresh = null,
+        public readonly ?bool $l1 = null,
+        public readonly ?float $l1Ttl = null,
+        public readonly ?float $settle = null,
+        public readonly ?Codec $codec = null,
+        public readonly ?bool $compress = null,
+        public readonly ?\Closure $isAnswer = null,
+    ) {
+        $ranges = [
+            'ttl' => [0.001, \INF], 'stale' => [0, \INF], 'staleIfError' => [0, \INF], 'jitter' => [0, 1],
+            'notFoundTtl' => [0, \INF], 'beta' => [0, 1000], 'wait' => [0, 60], 'maxHold' => [0.001, 3600],
+            'maxWaiters' => [0, 1e9], 'poolLimit' => [1, 1e9], 'l1Ttl' => [0, 3600], 'settle' => [0, 3600],
+        ];
+        foreach ($ranges as $name => $range) {
+            $value = $this->$name;
+            if ($value !== null && !($value >= $range[0] && $value <= $range[1])) {
+                $allowed = $range[1] === \INF ? "at least $range[0]" : "from $range[0] to $range[1]";
+
+                throw new InvalidArgumentException("$name must be $allowed, not " . \var_export($value, true));
+            }
+        }
+    }
+
+    /** Returns this policy with the fields that $other sets replaced. */
+    public function with(self $other): self
+    {
+        $fields = (array) $this;
+        foreach ((array) $other as $name => $value) {
+            if ($value !== null) {
+                $fields[$name] = $value;
+            }
+        }
+
+        return new self(...$fields);
+    }
+}
