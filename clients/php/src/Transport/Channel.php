@@ -13,9 +13,6 @@ final class Channel
 {
     private const MAX_ATTEMPTS = 3;
 
-    /** Headers that HTTP/2 forbids or that the channel sets. */
-    private const BAD_NAME = '/^(grpc-.*|te|host|connection|upgrade|keep-alive|(content|transfer)-.*|)$|[^a-z\d_.-]/D';
-
     /** The call that is using this process's persistent connections. */
     private static ?Call $current = null;
     private static bool $guarded = false;
@@ -45,21 +42,22 @@ final class Channel
         #[\SensitiveParameter] array $metadata = [],
     ): string {
         $deadline = self::deadline($timeoutSeconds);
-        $headers = $this->headers($method, $metadata);
+        $headers = RequestHeaders::common($this->settings, $method, $metadata);
         // A signal handler or coroutine that calls in mid-call gets a connection of its own.
         $outer = self::$current;
         for ($attempt = 1;; $attempt++) {
-            $call = new Call($outer === null ? $this->resume() ?? $this->dial(true, $deadline) : $this->dial(false, $deadline));
+            $connection = $outer === null ? $this->resume() : null;
+            $call = new Call($connection ?? $this->dial($outer === null, $deadline));
+            $address = $call->connection->socket->address;
             try {
                 if ($outer === null) {
                     self::guard($call);
                 }
-                $timeout = self::field('grpc-timeout', \max(1, (int) \ceil(($deadline - Socket::now()) * 1e3)) . 'm');
-                $call->send($this->target($call) . $headers . $timeout, $request, $deadline);
+                $call->send(RequestHeaders::block($this->settings, $address, $headers, $deadline), $request, $deadline);
 
-                return $call->reply($deadline);
+                return $call->receiveOnly($deadline);
             } catch (StatusException $failure) {
-                $this->giveUpUnlessHarmless($failure, $call, $attempt, $deadline);
+                $this->recover($failure, $call, $attempt, $deadline);
             } finally {
                 $call->finish();
                 if ($outer === null) {
@@ -86,11 +84,12 @@ final class Channel
         \Closure $decode,
     ): Stream {
         $deadline = self::deadline($connectTimeoutSeconds);
-        $headers = $this->headers($method, $metadata);
+        $headers = RequestHeaders::common($this->settings, $method, $metadata);
         $call = new Call($this->dial(false, $deadline));
         // Made first, so that its destructor closes the connection if sending fails.
         $stream = new Stream($call, $decode);
-        $call->send($this->target($call) . $headers, $request, $deadline);
+        $address = $call->connection->socket->address;
+        $call->send(RequestHeaders::block($this->settings, $address, $headers, null), $request, $deadline);
 
         return $stream;
     }
@@ -115,7 +114,8 @@ final class Channel
         }
     }
 
-    private function giveUpUnlessHarmless(StatusException $failure, Call $call, int $attempt, float $deadline): void
+    /** Returns if the call may be sent again. After a broken connection, the next one goes to the next address. */
+    private function recover(StatusException $failure, Call $call, int $attempt, float $deadline): void
     {
         $address = $call->connection->socket->address;
         if ($failure->getCode() === Status::CANCELLED && Socket::now() >= $deadline) {
@@ -159,75 +159,5 @@ final class Channel
         }
 
         return $connection;
-    }
-
-    /** The :authority header of a call. */
-    private function target(Call $call): string
-    {
-        $address = $call->connection->socket->address;
-        $authority = $this->settings->tls?->serverName ?? (\str_starts_with($address, 'unix:') ? 'localhost' : $address);
-
-        return "\x01" . self::literal($authority);
-    }
-
-    /**
-     * Encodes the other request headers as HPACK, with the static table only.
-     *
-     * @param array<string, string> $metadata
-     */
-    private function headers(string $method, #[\SensitiveParameter] array $metadata): string
-    {
-        $settings = $this->settings;
-        $fields = ['corral-client' => $settings->clientName ?? self::processName()];
-        if ($settings->token !== null) {
-            $fields['authorization'] = 'Bearer ' . $settings->token->getValue();
-        }
-        foreach ($metadata as $name => $value) {
-            $name = \strtolower((string) $name);
-            $fields[$name] = self::metadataValue($name, $value);
-        }
-        // :method POST, :scheme, :path, content-type and te.
-        $block = ($settings->tls === null ? "\x83\x86\x04" : "\x83\x87\x04") . self::literal($method)
-            . "\x0f\x10\x10application/grpc\x00\x02te\x08trailers";
-        foreach ($fields as $name => $value) {
-            $block .= self::field((string) $name, $value);
-        }
-
-        return \strlen($block) <= 15 << 10 ? $block : throw self::invalid('metadata is longer than 15 KiB');
-    }
-
-    private static function processName(): string
-    {
-        return \substr(\rawurlencode((string) \gethostname()), 0, 53) . ':' . \getmypid();
-    }
-
-    private static function metadataValue(string $name, #[\SensitiveParameter] string $value): string
-    {
-        if (\preg_match(self::BAD_NAME, $name) === 1) {
-            throw self::invalid('metadata name "' . \rawurlencode($name) . '" is reserved or malformed');
-        }
-        if (\str_ends_with($name, '-bin')) {
-            return \base64_encode($value);
-        }
-
-        return \trim($value, ' ..~') === '' ? \trim($value) : throw self::invalid("metadata $name is not printable ASCII");
-    }
-
-    /** Marked "never indexed", which keeps a token out of the tables of proxies. */
-    private static function field(string $name, #[\SensitiveParameter] string $value): string
-    {
-        return "\x10" . self::literal($name) . self::literal($value);
-    }
-
-    private static function literal(#[\SensitiveParameter] string $text): string
-    {
-        $length = \strlen($text);
-
-        return ($length < 127 ? \chr($length) : "\x7f" . Wire::varint($length - 127)) . $text;
-    }
-
-    private static function invalid(string $cause): StatusException
-    {
-        return new StatusException($cause, Status::INVALID_ARGUMENT, false);
     }
 }

@@ -53,7 +53,7 @@ final class Connection
     private float $deadline = 0.0;
     private int $lateReads = 0;
 
-    public function __construct(public readonly Socket $socket, public readonly bool $persistent)
+    public function __construct(public readonly Socket $socket, private readonly bool $persistent)
     {
     }
 
@@ -99,7 +99,7 @@ final class Connection
     public function greet(float $deadline): void
     {
         // ENABLE_PUSH, INITIAL_WINDOW_SIZE and HEADER_TABLE_SIZE.
-        $settings = \pack('nNnNnN', 2, 0, 4, self::MAX_WINDOW, 1, $this->persistent ? 0 : Hpack::DEFAULT_TABLE_BYTES);
+        $settings = \pack('nNnNnN', 2, 0, 4, self::MAX_WINDOW, 1, $this->tableBytes());
         $this->socket->write(
             "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
             . self::frame(self::SETTINGS, 0, 0, $settings)
@@ -109,6 +109,12 @@ final class Connection
         if (($this->next($deadline) ?? throw Failures::silence())[0] !== self::SETTINGS) {
             throw Failures::protocol('the first frame is not SETTINGS');
         }
+    }
+
+    /** The size of the HPACK table that the server may use. */
+    public function tableBytes(): int
+    {
+        return $this->persistent ? 0 : 4096;
     }
 
     public static function frame(int $type, int $flags, int $stream, #[\SensitiveParameter] string $payload): string

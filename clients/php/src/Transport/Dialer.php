@@ -63,8 +63,8 @@ final class Dialer
                 ?: throw self::failure(trim($why ?? 'failed', '()'));
         }
         $url = str_starts_with($address, 'unix:') ? 'unix://' . substr($address, 5) : "tcp://$address";
-        $stream = Socket::quietly($why, static fn () => stream_socket_client($url, timeout: $timeout, context: $context))
-            ?: throw self::failure(trim($why ?? 'failed', '()'));
+        $open = static fn () => stream_socket_client($url, timeout: $timeout, context: $context);
+        $stream = Socket::quietly($open, $why) ?: throw self::failure(trim($why ?? 'failed', '()'));
 
         return defined('MSG_CMSG_CLOEXEC') ? self::closeOnExec($stream) : $stream;
     }
@@ -79,7 +79,7 @@ final class Dialer
      */
     private static function closeOnExec($stream)
     {
-        $copy = Socket::quietly($why, static function () use ($stream) {
+        $copy = Socket::quietly(static function () use ($stream) {
             $rights = ['level' => SOL_SOCKET, 'type' => SCM_RIGHTS, 'data' => [$stream]];
             $message = ['buffer_size' => 1, 'controllen' => socket_cmsg_space(SOL_SOCKET, SCM_RIGHTS, 1)];
             $passed = socket_create_pair(AF_UNIX, SOCK_DGRAM, 0, $pair)
@@ -88,7 +88,7 @@ final class Dialer
                 && isset($message['control'][0]['data'][0]);
 
             return $passed ? socket_export_stream($message['control'][0]['data'][0]) : false;
-        });
+        }, $why);
 
         return $copy ?: throw self::failure($why ?? 'out of file descriptors');
     }
@@ -101,7 +101,7 @@ final class Dialer
         }
         $files = array_filter(['cafile' => $tls->caFile, 'local_cert' => $tls->certFile, 'local_pk' => $tls->keyFile]);
         foreach ($files as $file) {
-            if (!Socket::quietly($why, static fn () => is_file($file) && is_readable($file))) {
+            if (!Socket::quietly(static fn () => is_file($file) && is_readable($file))) {
                 throw self::failure("cannot read the TLS file $file");
             }
         }
@@ -128,7 +128,7 @@ final class Dialer
         $step = static fn () => stream_socket_enable_crypto($stream, true, $versions);
         // A blocking handshake would follow PHP's timeout instead of the deadline.
         stream_set_blocking($stream, false);
-        while (($done = Socket::quietly($why, $step)) === 0 && Socket::now() < $deadline) {
+        while (($done = Socket::quietly($step, $why)) === 0 && Socket::now() < $deadline) {
             usleep(250);
         }
         if ($done !== true) {

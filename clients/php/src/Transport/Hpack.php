@@ -11,8 +11,6 @@ namespace Corral\Transport;
  */
 final class Hpack
 {
-    public const DEFAULT_TABLE_BYTES = 4096;
-
     private const ENTRY_OVERHEAD = 32;
 
     /** Appendix A, from index 1. */

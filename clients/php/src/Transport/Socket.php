@@ -61,13 +61,15 @@ final class Socket
         $owner = \crc32($tls === null ? 'corral1' : 'corral1' . \serialize($tls)) << 30 | \getmypid();
         $flags = \STREAM_CLIENT_PERSISTENT | ($context === null ? 0 : \STREAM_CLIENT_CONNECT);
 
-        return self::quietly($why, static fn () => \str_starts_with($address, 'unix:')
+        $open = static fn () => \str_starts_with($address, 'unix:')
             ? \pfsockopen('unix://' . \substr($address, 5), -$owner, timeout: $timeout)
-            : \stream_socket_client("tcp://$address/$owner", timeout: $timeout, flags: $flags, context: $context));
+            : \stream_socket_client("tcp://$address/$owner", timeout: $timeout, flags: $flags, context: $context);
+
+        return self::quietly($open, $why);
     }
 
     /** Runs a stream function, and keeps its first warning from the application's error handler. */
-    public static function quietly(?string &$warning, #[\SensitiveParameter] \Closure $function): mixed
+    public static function quietly(#[\SensitiveParameter] \Closure $function, ?string &$warning = null): mixed
     {
         \set_error_handler(static function (int $level, string $message) use (&$warning): void {
             $warning ??= \preg_replace(['/^\w+\(\): (Unable to connect to \S+ )?/', '/\s+/'], ['', ' '], $message);
@@ -107,7 +109,7 @@ final class Socket
     {
         do {
             $seconds = $deadline - self::now();
-            $bytes = self::quietly($warning, fn () => $this->readWithin($seconds));
+            $bytes = self::quietly(fn () => $this->readWithin($seconds), $warning);
             if ($bytes !== '') {
                 return $bytes;
             }
@@ -123,7 +125,7 @@ final class Socket
     {
         // Even a late caller gets the moment that a write into free buffer space takes.
         $this->setTimeout(\max($deadline - self::now(), 0.05));
-        if (self::quietly($warning, fn () => \fwrite($this->stream, $bytes)) !== \strlen($bytes)) {
+        if (self::quietly(fn () => \fwrite($this->stream, $bytes), $warning) !== \strlen($bytes)) {
             throw self::now() < $deadline ? $this->lost($warning) : Failures::deadline($this->address);
         }
     }
@@ -132,7 +134,7 @@ final class Socket
     public function close(): void
     {
         if ($this->usable()) {
-            self::quietly($warning, function (): void {
+            self::quietly(function (): void {
                 \stream_socket_shutdown($this->stream, \STREAM_SHUT_RDWR);
                 \fclose($this->stream);
             });

@@ -13,7 +13,7 @@ final class Stream
 {
     private const FATAL = E_ERROR | E_PARSE | E_CORE_ERROR | E_COMPILE_ERROR | E_USER_ERROR;
 
-    /** @var \WeakMap<self, true>|null */
+    /** @var \WeakMap<self, Socket>|null */
     private static ?\WeakMap $open = null;
 
     private bool $ended = false;
@@ -28,7 +28,7 @@ final class Stream
             self::$open = new \WeakMap();
             register_shutdown_function(self::closeAfterFatalError(...));
         }
-        self::$open[$this] = true;
+        self::$open[$this] = $call->connection->socket;
     }
 
     public function __destruct()
@@ -49,7 +49,7 @@ final class Stream
         }
         try {
             if (!$this->call->connection->socket->usable()) {
-                throw new StatusException('the stream belongs to the parent process', Status::FAILED_PRECONDITION);
+                throw new StatusException('the stream did not survive a fork or a fatal error', Status::CANCELLED);
             }
             $message = $this->call->receive(Socket::now() + ($timeoutSeconds > 0 ? $timeoutSeconds : 0.0));
             if ($message === null && $this->call->ended()) {
@@ -81,8 +81,8 @@ final class Stream
     private static function closeAfterFatalError(): void
     {
         if ((error_get_last()['type'] ?? 0) & self::FATAL) {
-            foreach (self::$open as $stream => $registered) {
-                $stream->close();
+            foreach (self::$open as $socket) {
+                $socket->close();
             }
         }
     }
