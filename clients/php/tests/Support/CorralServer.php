@@ -16,6 +16,7 @@ final class CorralServer
     private function __construct(private readonly array $flags, string $listen)
     {
         [$this->address, $this->adminAddress] = $this->launch($listen, '127.0.0.1:0');
+        $this->awaitReadiness();
     }
 
     public function __destruct()
@@ -47,6 +48,7 @@ final class CorralServer
     {
         $this->kill();
         $this->launch($this->address, $this->adminAddress);
+        $this->awaitReadiness();
     }
 
     /** Stops it from answering, with its connections open. */
@@ -79,19 +81,19 @@ final class CorralServer
     /** @return array{string, string} the addresses that it listens on */
     private function launch(string $listen, string $admin): array
     {
-        $binary = getenv('CORRAL_BIN') ?: throw new \RuntimeException('set CORRAL_BIN to a built corral, or run make test');
-        $this->process = new Process([$binary, 'serve', '--listen', $listen, '--admin-listen', $admin, ...$this->flags]);
+        $binary = getenv('CORRAL_BIN') ?: throw new \RuntimeException('set CORRAL_BIN, or run make test');
+        $flags = ['--listen', $listen, '--admin-listen', $admin, ...$this->flags];
+        $this->process = new Process([$binary, 'serve', ...$flags]);
         $line = $this->process->readLine();
         if (preg_match('/^corral: serving on (\S+), admin on (\S+)$/', $line, $parts) !== 1) {
             throw new \RuntimeException("corral serve printed: $line");
         }
-        $this->process->await('readiness', static fn (): bool => self::ready($parts[2]));
 
         return [str_starts_with($listen, 'unix:') ? $listen : $parts[1], $parts[2]];
     }
 
-    private static function ready(string $admin): bool
+    private function awaitReadiness(): void
     {
-        return str_contains(get_headers("http://$admin/readyz")[0], ' 200');
+        $this->process->await('readiness', fn (): ?string => $this->admin('/readyz'));
     }
 }

@@ -20,7 +20,11 @@ final class FastCgiRequest
     /** @param array<string, scalar> $query */
     public function __construct(string $url, string $script, array $query)
     {
-        $variables = ['REQUEST_METHOD' => 'GET', 'SCRIPT_FILENAME' => $script, 'QUERY_STRING' => http_build_query($query)];
+        $variables = [
+            'REQUEST_METHOD' => 'GET',
+            'SCRIPT_FILENAME' => $script,
+            'QUERY_STRING' => http_build_query($query),
+        ];
         $params = '';
         foreach ($variables as $name => $value) {
             $params .= pack('NN', strlen($name) | 1 << 31, strlen($value) | 1 << 31) . $name . $value;
@@ -50,7 +54,7 @@ final class FastCgiRequest
     {
         $response = '';
         while (strlen($head = stream_get_contents($this->socket, 8)) === 8) {
-            ['type' => $type, 'length' => $length, 'padding' => $padding] = unpack('x/Ctype/x2/nlength/Cpadding', $head);
+            ['t' => $type, 'l' => $length, 'p' => $padding] = unpack('x/Ct/x2/nl/Cp', $head);
             $content = stream_get_contents($this->socket, $length + $padding);
             if ($type === self::END_REQUEST) {
                 break;

@@ -29,7 +29,8 @@ final class Fpm
             clear_env = no
             catch_workers_output = yes
             INI);
-        $command = [getenv('PHP_FPM') ?: 'php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION, '-F', '-R', '-y', $config];
+        $binary = getenv('PHP_FPM') ?: 'php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
+        $command = [$binary, '-F', '-R', '-y', $config];
         $ini += [
             'opcache.enable' => '1',
             'opcache.file_update_protection' => '0',

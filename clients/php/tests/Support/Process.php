@@ -28,7 +28,8 @@ final class Process
     {
         $this->files = new Scratch();
         $this->owner = getmypid();
-        $streams = [['pipe', 'r'], ['file', "{$this->files->path}/out", 'a'], ['file', "{$this->files->path}/err", 'a']];
+        $path = $this->files->path;
+        $streams = [['pipe', 'r'], ['file', "$path/out", 'a'], ['file', "$path/err", 'a']];
         $environment += ['PATH' => getenv('PATH') . ':/usr/sbin'] + getenv();
         $this->handle = proc_open(['env', ...$command], $streams, $pipes, $directory, $environment);
         $this->stdin = $pipes[0];
@@ -51,8 +52,9 @@ final class Process
     public static function php(string $code, array $arguments = [], array $options = []): self
     {
         $code = 'require ' . var_export(dirname(__DIR__, 2) . '/autoload.php', true) . "; $code";
+        $options = ['-n', '-d', 'display_errors=stderr', ...$options];
 
-        return new self([PHP_BINARY, '-n', '-d', 'display_errors=stderr', ...$options, '-r', $code, '--', ...$arguments]);
+        return new self([PHP_BINARY, ...$options, '-r', $code, '--', ...$arguments]);
     }
 
     /** False in a forked child of the test. */

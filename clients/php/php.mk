@@ -1,0 +1,39 @@
+# The PHP client's part of test and lint. The root Makefile includes it, and its
+# generate target writes the PHP stubs along with the Go code.
+
+PHP_DIR := clients/php
+export CORRAL_EXT_GRPC := $(TOOLS)/php-grpc
+
+# `make test-php PHPUNITFLAGS='--filter Hpack'` runs a part.
+PHPUNITFLAGS :=
+PHPUNIT = /usr/bin/phpunit -c $(PHP_DIR)/phpunit.xml $(PHPUNITFLAGS)
+
+.PHONY: test-php test-php85 test-php-deps lint-php
+
+test: test-php test-php85
+lint: lint-php
+
+test-php: test-php-deps test-binary $(CORRAL_EXT_GRPC)/grpc.so ## Run the PHP tests
+	php $(PHPUNIT)
+
+# conda-forge's PHP has no FPM, APCu or phpredis, and Debian's libraries predate it.
+# A test that needs one of those is in the group system-php.
+test-php85: test-php-deps test-binary ## Run the PHP tests that need nothing but PHP, on PHP 8.5
+	@$(INSTALL) conda php85 php=8.5
+	"$(TOOLS)/php85/bin/php" -d include_path=.:/usr/share/php $(PHPUNIT) --exclude-group system-php
+
+test-php-deps:
+	@$(INSTALL) debian php-cli php-fpm php-apcu php-redis php-mbstring php-xml phpunit composer git nginx openssl \
+		php-google-protobuf php-laravel-framework php-symfony-cache php-psr-log php-psr-simple-cache
+
+$(CORRAL_EXT_GRPC)/grpc.so: | test-php-deps
+	@$(INSTALL) debian php-dev libgrpc-dev dpkg-dev
+	$(PHP_DIR)/tools/build-ext-grpc "$(CORRAL_EXT_GRPC)"
+
+lint-php:
+	@$(INSTALL) debian php-cli php-xml php-codesniffer phpmd composer
+	find $(PHP_DIR) gen/php -type f \( -name '*.php' -o -path '*/bin/*' \) -print0 | \
+		xargs -0 -n1 php -n -d display_errors=stderr -l >/dev/null
+	phpcs -q --standard=$(PHP_DIR)/phpcs.xml
+	phpmd $(PHP_DIR)/src text $(PHP_DIR)/phpmd.xml
+	composer validate --no-interaction --no-plugins
