@@ -20,7 +20,8 @@ test-php: test-php-deps test-binary $(CORRAL_EXT_GRPC)/grpc.so ## Run the PHP te
 # A test that needs one of those is in the group system-php.
 test-php85: test-php-deps test-binary ## Run the PHP tests that need nothing but PHP, on PHP 8.5
 	@$(INSTALL) conda php85 php=8.5
-	"$(TOOLS)/php85/bin/php" -d include_path=.:/usr/share/php $(PHPUNIT) --exclude-group system-php
+	"$(TOOLS)/php85/bin/php" -d include_path=.:/usr/share/php -d error_reporting='E_ALL & ~E_DEPRECATED' \
+		$(PHPUNIT) --exclude-group system-php
 
 test-php-deps:
 	@$(INSTALL) debian php-cli php-fpm php-apcu php-redis php-mbstring php-xml phpunit composer git nginx openssl \

@@ -1,7 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <phpunit bootstrap="tests/bootstrap.php"
          cacheResult="false"
-         convertDeprecationsToExceptions="true"
          failOnEmptyTestSuite="true"
          failOnIncomplete="true"
          failOnRisky="true"

@@ -11,3 +11,12 @@ spl_autoload_register(static function (string $class): void {
         require $file;
     }
 });
+
+// Debian's PHPUnit and libraries use what newer PHP deprecates. Only Corral's own deprecations fail a test.
+set_error_handler(static function (int $level, string $message, string $file, int $line): bool {
+    if ($level === E_DEPRECATED && !str_starts_with($file, dirname(__DIR__, 3) . '/')) {
+        return true;
+    }
+
+    return (error_reporting() & $level) === 0 ? false : throw new ErrorException($message, 0, $level, $file, $line);
+});

@@ -23,16 +23,9 @@ final class ProtobufAgreementTest extends TestCase
 
     private Fuzzer $fuzzer;
 
-    protected function setUp(): void
+    public static function setUpBeforeClass(): void
     {
         require_once __DIR__ . '/standard-autoload.php';
-        // google/protobuf 3.21 makes a dynamic property for each optional field.
-        error_reporting(E_ALL & ~E_DEPRECATED);
-    }
-
-    protected function tearDown(): void
-    {
-        error_reporting(E_ALL);
     }
 
     /** @dataProvider messages */
