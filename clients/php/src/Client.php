@@ -23,9 +23,6 @@ use Corral\Rpc\Freshness;
  *
  * Wherever a method takes $ttl, that is seconds, a Policy, or null for the ttl of the key's prefix.
  * Its parts are made on first use, so that a web request that only hits loads few classes.
- *
- * @SuppressWarnings(PHPMD.TooManyPublicMethods) it is the whole API, and only delegates
- * @SuppressWarnings(PHPMD.CouplingBetweenObjects)
  */
 final class Client
 {

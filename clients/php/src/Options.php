@@ -23,14 +23,13 @@ final class Options
     /**
      * @param array<array-key, Policy> $policies by key prefix; '' matches every key
      * @param float $timeout how long a call that does not wait for a rebuild may take
-     * @param int $outageLoaders how many loaders may run at once on this host while Corral is away
+     * @param int $maxFallbacks how many loaders may run at once on this host while Corral is away
      * @param (\Closure(\Closure(): void, string): void)|null $defer is handed each refresh of a stale value and a name
      *        for it, in place of the client's own queue. The work holds no lease until it runs, and never throws.
      * @param (\Closure(): ?string)|null $traceparent gives the current W3C trace context; by default it is the
      *        web request's traceparent header
      * @param string|null $stateDirectory holds the directory for the breaker and L1; /dev/shm on Linux by default
      * @param string|null $clientName how `corral inspect` shows this client; host:pid by default
-     * @SuppressWarnings(PHPMD.ExcessiveParameterList) they are named arguments
      */
     public function __construct(
         string $namespace = 'default',
@@ -39,7 +38,7 @@ final class Options
         array $policies = [],
         public readonly ?LoggerInterface $logger = null,
         public readonly float $timeout = 1.0,
-        public readonly int $outageLoaders = 16,
+        public readonly int $maxFallbacks = 16,
         public readonly ?\Closure $defer = null,
         public readonly ?\Closure $traceparent = null,
         public readonly ?string $stateDirectory = null,
@@ -55,8 +54,8 @@ final class Options
         if (!($timeout > 0 && $timeout <= 60)) {
             throw new InvalidArgumentException('timeout must be more than 0 and at most 60 seconds');
         }
-        if ($outageLoaders < 1 || $outageLoaders > 1000) {
-            throw new InvalidArgumentException("outageLoaders must be from 1 to 1000, not $outageLoaders");
+        if ($maxFallbacks < 1 || $maxFallbacks > 1000) {
+            throw new InvalidArgumentException("maxFallbacks must be from 1 to 1000, not $maxFallbacks");
         }
         $this->token = $token === null ? null : new \SensitiveParameterValue($token);
         $this->policies = self::sorted($policies);

@@ -30,13 +30,12 @@ final class Policy
      * @param int|null $poolLimit how many rebuilds of that pool may run at once, fleet-wide
      * @param bool|null $requireFresh never take a stale value or an L1 copy
      * @param bool|null $l1 keep copies in APCu while this host's listener runs
-     * @param float|null $l1Ttl the longest life of such a copy (10)
+     * @param float|null $l1Lifetime the longest life of such a copy (10)
      * @param float|null $settle the settle time of an invalidation, at most 3,600 (0)
      * @param Codec|null $codec how values become bytes (Codec::serialize())
      * @param bool|null $compress gzip values of 1 KiB or more when writing
      * @param (\Closure(\Throwable): bool)|null $isAnswer true for a loader's exception that is an answer, such as
      *        "forbidden", and no fault of the origin: it starts no back-off, and no stale value hides it
-     * @SuppressWarnings(PHPMD.ExcessiveParameterList) they are named arguments
      */
     public function __construct(
         public readonly ?float $ttl = null,
@@ -52,7 +51,7 @@ final class Policy
         public readonly ?int $poolLimit = null,
         public readonly ?bool $requireFresh = null,
         public readonly ?bool $l1 = null,
-        public readonly ?float $l1Ttl = null,
+        public readonly ?float $l1Lifetime = null,
         public readonly ?float $settle = null,
         public readonly ?Codec $codec = null,
         public readonly ?bool $compress = null,
@@ -61,7 +60,7 @@ final class Policy
         $ranges = [
             'ttl' => [0.001, \INF], 'stale' => [0, \INF], 'staleIfError' => [0, \INF], 'jitter' => [0, 1],
             'notFoundTtl' => [0, \INF], 'beta' => [0, 1000], 'wait' => [0, 60], 'maxHold' => [0.001, 3600],
-            'maxWaiters' => [0, 1e9], 'poolLimit' => [1, 1e9], 'l1Ttl' => [0, 3600], 'settle' => [0, 3600],
+            'maxWaiters' => [0, 1e9], 'poolLimit' => [1, 1e9], 'l1Lifetime' => [0, 3600], 'settle' => [0, 3600],
         ];
         foreach ($ranges as $name => $range) {
             $value = $this->$name;

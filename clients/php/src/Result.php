@@ -35,19 +35,20 @@ final class Result
     }
 
     /**
-     * A Cache-Control header that lets an HTTP cache keep the value no longer than Corral would.
-     * It holds the time that is left, so send no Age with it. Add "public" or "private" yourself.
+     * A Cache-Control header that lets a browser keep the value for what is left of its lifetimes. Send no Age with it.
+     *
+     * @param bool $public let a CDN keep it too
      */
-    public function cacheControl(): string
+    public function cacheControl(bool $public = false): string
     {
-        if ($this->version === 0) {
-            return 'no-store';
+        if ($this->freshFor + $this->staleFor + $this->staleIfErrorFor < 1) {
+            return 'private, no-store';
         }
         $stale = (int) $this->staleFor;
         // In HTTP both periods start when the fresh time ends.
-        $onError = $this->staleIfErrorFor > 0 ? (int) ($this->staleFor + $this->staleIfErrorFor) : 0;
+        $onError = (int) ($this->staleFor + $this->staleIfErrorFor);
 
-        return 'max-age=' . (int) $this->freshFor
+        return ($public ? 'public' : 'private') . ', max-age=' . (int) $this->freshFor
             . ($stale > 0 ? ", stale-while-revalidate=$stale" : '')
             . ($onError > 0 ? ", stale-if-error=$onError" : '');
     }

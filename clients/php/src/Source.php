@@ -14,11 +14,11 @@ enum Source: string
     /** An entry past its fresh time, served while it is rebuilt or in place of an error. */
     case Stale = 'stale';
     /** This caller's loader, under the lease. */
-    case Rebuild = 'rebuild';
+    case Rebuilt = 'rebuilt';
     /** This caller's loader, without a lease, because the last result could not be stored. */
     case Pass = 'pass';
     /** This caller's loader, because Corral is away. */
-    case Outage = 'outage';
-    /** This caller's fallback. */
     case Fallback = 'fallback';
+    /** The caller's $fallback, in place of a RetryLaterException. */
+    case FallbackValue = 'fallback_value';
 }

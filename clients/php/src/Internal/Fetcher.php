@@ -95,7 +95,7 @@ final class Fetcher
             return false;
         }
 
-        return self::result($one, null)->source === Source::Rebuild;
+        return self::result($one, null)->source === Source::Rebuilt;
     }
 
     private function force(Wanted $one, float $minFresh, callable $loader, bool $onlyToStore): void
@@ -130,7 +130,7 @@ final class Fetcher
             static fn (Wanted $one): bool => $one->outcome instanceof UnavailableException && !$one->loaderThrew,
         );
         if ($cutOff !== []) {
-            $this->leases->loadInOutage($cutOff, $loader);
+            $this->leases->fallBack($cutOff, $loader);
         }
         $this->defer(array_filter($due), $loader);
     }
@@ -195,7 +195,7 @@ final class Fetcher
             return $one->outcome;
         }
         if ($fallback !== null && $one->outcome instanceof RetryLaterException && !$one->loaderThrew) {
-            return new Result($fallback($one->outcome), Source::Fallback);
+            return new Result($fallback($one->outcome), Source::FallbackValue);
         }
 
         throw $one->outcome;

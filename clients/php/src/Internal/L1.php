@@ -64,7 +64,7 @@ final class L1
         }
         // An array would cost APCu an unserialize() on every hit.
         [1 => $sentAt, 2 => $goodUntil, 3 => $length] = \unpack('q3', $copy);
-        $until = \min($goodUntil, $sentAt + ($policy->l1Ttl ?? 10) * 1e9);
+        $until = \min($goodUntil, $sentAt + ($policy->l1Lifetime ?? 10) * 1e9);
         if (\hrtime(true) >= $until || !$this->unchangedSince($sentAt, $copy, $length)) {
             return false;
         }
@@ -96,7 +96,7 @@ final class L1
     {
         // A copy stops short of the time when an early refresh becomes likely, or none would ever start.
         $lead = \min($entry->freshForMs / 2, 3 * $entry->rebuildMs * ($policy->beta ?? 1));
-        $seconds = \min(($entry->freshForMs - $lead) / 1e3, $policy->l1Ttl ?? 10);
+        $seconds = \min(($entry->freshForMs - $lead) / 1e3, $policy->l1Lifetime ?? 10);
         if (!$this->enabled || $entry->counter || $seconds <= 0 || \strlen($bytes) > self::MAX_BYTES) {
             return;
         }

@@ -61,22 +61,22 @@ final class Leases
      *
      * @param non-empty-array<int, Wanted> $wanted
      */
-    public function loadInOutage(array $wanted, \Closure $loader): void
+    public function fallBack(array $wanted, \Closure $loader): void
     {
         $options = $this->gateway->options;
         $wait = min(array_map(static fn (Wanted $one): float => $one->reserve ? 0 : $one->patience(), $wanted));
         // A nested load takes no slot, or loaders that hold them all would wait for one another.
-        $slot = Loading::nested() ? null : OutageSlot::take($this->gateway->host, $options->outageLoaders, $wait);
+        $slot = Loading::nested() ? null : FallbackSlot::take($this->gateway->host, $options->maxFallbacks, $wait);
         if ($slot === null && !Loading::nested()) {
             foreach ($wanted as $one) {
-                $message = "Corral is unavailable and this host already runs $options->outageLoaders loaders";
+                $message = "Corral is unavailable and this host already runs $options->maxFallbacks loaders";
                 $one->fail(new BusyException(Text::quote($one->key) . " was not loaded: $message", $one->key, 1.0));
             }
 
             return;
         }
         try {
-            $this->rebuild->run($wanted, $loader, Source::Outage);
+            $this->rebuild->run($wanted, $loader, Source::Fallback);
         } finally {
             $slot?->free();
         }

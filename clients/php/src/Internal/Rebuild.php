@@ -105,7 +105,7 @@ final class Rebuild
         foreach ($wanted as $index => $one) {
             $decision = $items[$index]->decision();
             $value = $decision['found'] ? $values[$index] : null;
-            $source = $one->token === '' ? $unleased : Source::Rebuild;
+            $source = $one->token === '' ? $unleased : Source::Rebuilt;
             $one->outcome = new Result($value, $source, $decision['found'], tags: $decision['tags']);
             if ($one->token !== '') {
                 $fills[$index] = $this->fillOrRelease($one, $decision);

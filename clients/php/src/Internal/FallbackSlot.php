@@ -10,7 +10,7 @@ namespace Corral\Internal;
  *
  * @internal
  */
-final class OutageSlot
+final class FallbackSlot
 {
     /** @param resource|null $file */
     private function __construct(private readonly mixed $file)
