@@ -95,8 +95,8 @@ final class Connection
         $this->socket->swapNote($bits << 26 | $window);
     }
 
-    /** Opens a new connection, and waits for the server's settings as proof that it is alive. */
-    public function greet(float $deadline): void
+    /** Starts a new connection, and says whether the server's settings, proof that it is alive, came in time. */
+    public function greet(float $deadline): bool
     {
         // ENABLE_PUSH, INITIAL_WINDOW_SIZE and HEADER_TABLE_SIZE.
         $settings = \pack('nNnNnN', 2, 0, 4, self::MAX_WINDOW, 1, $this->tableBytes());
@@ -106,9 +106,12 @@ final class Connection
             . self::frame(self::WINDOW_UPDATE, 0, 0, \pack('N', self::MAX_WINDOW - 65535)),
             $deadline,
         );
-        if (($this->next($deadline) ?? throw Failures::silence())[0] !== self::SETTINGS) {
+        $frame = $this->next($deadline);
+        if ($frame !== null && $frame[0] !== self::SETTINGS) {
             throw Failures::protocol('the first frame is not SETTINGS');
         }
+
+        return $frame !== null;
     }
 
     /** The size of the HPACK table that the server may use. */
@@ -194,7 +197,9 @@ final class Connection
         ['h' => $head, 'f' => $flags, 's' => $stream] = \unpack('Nh/Cf/Ns', $this->buffer, $this->offset);
         $length = $head >> 8;
         if ($length > self::MAX_FRAME) {
-            throw Failures::oversizedFrame(\substr($this->buffer, $this->offset, 5));
+            $http1 = \substr($this->buffer, $this->offset, 5) === 'HTTP/';
+
+            throw Failures::protocol($http1 ? 'it speaks HTTP/1' : 'a frame is too long');
         }
         if ($available < $length) {
             return null;

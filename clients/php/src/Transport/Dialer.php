@@ -43,15 +43,26 @@ final class Dialer
             if ($this->settings->tls !== null) {
                 self::secure($stream, self::tlsOptions($this->settings->tls, $address), $deadline);
             }
-            $connection = new Connection($socket, $this->persistent);
-            $connection->greet($deadline);
 
-            return $connection;
+            return $this->greet(new Connection($socket, $this->persistent), $deadline);
         } catch (StatusException $failure) {
             $socket->close();
 
             throw $failure;
         }
+    }
+
+    private function greet(Connection $connection, float $deadline): Connection
+    {
+        try {
+            $answered = $connection->greet($deadline);
+        } catch (StatusException $failure) {
+            $question = $this->settings->tls === null ? 'does it expect TLS' : 'does it accept the client certificate';
+
+            throw self::failure("{$failure->getMessage()} (is this its gRPC port, and $question?)");
+        }
+
+        return $answered ? $connection : throw self::failure('connected, but got no answer in time');
     }
 
     /** @return resource */
@@ -105,10 +116,9 @@ final class Dialer
                 throw self::failure("cannot read the TLS file $file");
             }
         }
-        $host = str_starts_with($address, 'unix:') ? 'localhost' : substr($address, 0, strrpos($address, ':'));
 
         return $files + [
-            'peer_name' => $tls->serverName ?? trim($host, '[]'),
+            'peer_name' => $tls->serverName ?? trim(substr($address, 0, strrpos($address, ':')), '[]'),
             'verify_peer' => true,
             'verify_peer_name' => true,
             'alpn_protocols' => 'h2',

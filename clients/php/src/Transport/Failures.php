@@ -18,22 +18,9 @@ final class Failures
         return new StatusException("no answer from $address before the deadline", Status::DEADLINE_EXCEEDED);
     }
 
-    public static function silence(): StatusException
-    {
-        return new StatusException('connected, but got no answer in time', Status::UNAVAILABLE, false);
-    }
-
     public static function protocol(string $cause): StatusException
     {
         return new StatusException("the server broke the protocol: $cause", Status::INTERNAL);
-    }
-
-    /** @param string $start the first bytes of what should have been a frame */
-    public static function oversizedFrame(string $start): StatusException
-    {
-        return self::protocol($start === 'HTTP/'
-            ? 'it speaks HTTP/1; is this its gRPC port, and does it expect TLS?'
-            : 'a frame is too long; is this its gRPC port, and does it expect TLS?');
     }
 
     public static function refused(string $address): StatusException

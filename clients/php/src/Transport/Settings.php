@@ -35,6 +35,9 @@ final class Settings
             $normalised[] = self::normalise(\trim($address));
         }
         $this->addresses = $normalised ?: throw self::invalid('at least one address is required');
+        if ($tls !== null && \preg_grep('/^unix:/', $normalised) !== []) {
+            throw self::invalid('PHP cannot use TLS on a unix socket');
+        }
         if (!($connectTimeout > 0)) {
             throw self::invalid('connectTimeout must be more than 0 seconds');
         }

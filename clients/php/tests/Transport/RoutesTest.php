@@ -30,7 +30,7 @@ final class RoutesTest extends TestCase
 
     public static function routes(): iterable
     {
-        foreach (['TCP', 'unix', 'TLS', 'mutual TLS', 'unix with TLS', 'nginx', 'nginx with TLS'] as $route) {
+        foreach (['TCP', 'unix', 'TLS', 'mutual TLS', 'nginx', 'nginx with TLS'] as $route) {
             yield $route => [$route];
         }
     }

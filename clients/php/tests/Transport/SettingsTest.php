@@ -79,6 +79,7 @@ final class SettingsTest extends TestCase
         yield [static fn () => new Settings(clientName: str_repeat('n', 65)), 'clientName'];
         yield [static fn () => new Settings(connectTimeout: 0), 'connectTimeout'];
         yield [static fn () => new Settings(connectTimeout: NAN), 'connectTimeout'];
+        yield [static fn () => new Settings(['a:1', 'unix:/s'], tls: new Tls()), 'TLS on a unix socket'];
         yield [static fn () => new Tls(keyFile: 'client.key'), 'needs a certFile'];
         yield [static fn () => self::headers(new Settings(), [':path' => '/']), 'reserved or malformed'];
         yield [static fn () => self::headers(new Settings(), ['grpc-timeout' => '1S']), 'reserved or malformed'];
