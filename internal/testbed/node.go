@@ -29,7 +29,7 @@ func (v *Valkey) startNode(sentinel bool, config ...string) *Node {
 	dir := TempDir(v.tb)
 	n := &Node{addr: FreeAddr(v.tb)}
 	n.option = v.clientOption(n.addr)
-	n.option.ForceSingleClient = true
+	n.option.ForceSingleClient, n.option.PipelineMultiplex = true, -1
 
 	lines := []string{"bind " + loopback, fmt.Sprintf("dir %q", dir)}
 	if v.certificates == nil {

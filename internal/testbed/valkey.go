@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -107,6 +108,9 @@ func (v *Valkey) startReplicated() {
 func (v *Valkey) awaitReplicas(primary *Node) {
 	v.tb.Helper()
 	primary.await("state=online", v.settings.replicas, "INFO", "replication")
+	// A replica that is online gets no writes before its first acknowledgement.
+	primary.Do("FLUSHALL")
+	primary.Do("WAIT", strconv.Itoa(v.settings.replicas), "0")
 }
 
 // seeds are the nodes that a client is told of.

@@ -6,9 +6,10 @@ import (
 )
 
 const (
-	// itemOverhead and rankOverhead estimate the bookkeeping of an item, and of
-	// a mark or a slot.
+	// These estimate the bookkeeping of any item, the further one of a ledger or
+	// a pool, and that of a mark or a slot.
 	itemOverhead = 400
+	setOverhead  = 512
 	rankOverhead = 128
 	// reclaimStep bounds how many expired items a call removes while there is room.
 	reclaimStep = 256
@@ -109,6 +110,9 @@ func (s *items) add(n name) *item {
 // other items to make room for it.
 func (s *items) keep(it *item, contents int64, ttl time.Duration) {
 	size := itemOverhead + int64(len(it.name.namespace)+len(it.name.key)) + contents
+	if it.name.kind != recordKind {
+		size += setOverhead
+	}
 	s.shelf(it).bytes += size - it.size
 	it.size = size
 

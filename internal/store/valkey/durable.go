@@ -3,7 +3,7 @@ package valkey
 import (
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	valkeygo "github.com/valkey-io/valkey-go"
@@ -17,9 +17,25 @@ var errUnreplicated = errors.New("the write is not confirmed by enough replicas"
 // shipment is what one primary is sent: writes, then one WAIT for them all.
 type shipment struct {
 	built   []valkeygo.Completed
-	results []valkeygo.ValkeyResult
+	results chan []valkeygo.ValkeyResult
 	// places maps the index of a command to its place in built.
 	places map[int]int
+}
+
+func (s *shipment) failed(err error) []valkeygo.ValkeyResult {
+	return slices.Repeat([]valkeygo.ValkeyResult{valkeygo.NewErrorResult(err)}, len(s.built)+1)
+}
+
+func (s *shipment) await(limit *deadline) []valkeygo.ValkeyResult {
+	if len(s.results) == 0 {
+		select {
+		case results := <-s.results:
+			return results
+		case <-limit.Done():
+			return s.failed(limit.Err())
+		}
+	}
+	return <-s.results
 }
 
 // sendDurably is send for commands that wait for replicas. WAIT counts only
@@ -28,30 +44,25 @@ type shipment struct {
 func (s *Store) sendDurably(limit *deadline, client valkeygo.Client, commands []command) {
 	shipments := s.pack(limit, client, commands)
 	nodes := client.Nodes()
-	var sending sync.WaitGroup
+	nodes[""] = client
 	for address, ship := range shipments {
-		node := client
-		if address != "" {
-			node = nodes[address]
+		// Giving up a blocked connection can outlast the deadline, so even a lone
+		// shipment has a goroutine.
+		if node := nodes[address]; node == nil {
+			ship.results <- ship.failed(unknownNode(address))
+		} else {
+			wait := node.B().Wait().Numreplicas(int64(s.minReplicas)).Timeout(replicaWait.Milliseconds()).Build()
+			go func() { ship.results <- node.DoMulti(limit, append(ship.built, wait)...) }()
 		}
-		if node == nil {
-			ship.results = make([]valkeygo.ValkeyResult, len(ship.built)+1)
-			for i := range ship.results {
-				ship.results[i] = valkeygo.NewErrorResult(unknownNode(address))
-			}
-			continue
-		}
-		wait := node.B().Wait().Numreplicas(int64(s.minReplicas)).Timeout(replicaWait.Milliseconds()).Build()
-		sending.Go(func() { ship.results = node.DoMulti(limit, append(ship.built, wait)...) })
 	}
-	sending.Wait()
 
 	for _, ship := range shipments {
-		unreplicated := s.checkReplicas(ship.results[len(ship.results)-1])
+		results := ship.await(limit)
+		unreplicated := s.checkReplicas(results[len(results)-1])
 		for i, place := range ship.places {
 			c := &commands[i]
 			c.askAt = ""
-			c.reply, c.err = ship.results[place].ToMessage()
+			c.reply, c.err = results[place].ToMessage()
 			if refused, ok := valkeygo.IsValkeyErr(c.err); ok {
 				c.askAt, _ = refused.IsAsk()
 			}
@@ -92,7 +103,9 @@ func (s *Store) pack(limit *deadline, client valkeygo.Client, commands []command
 		}
 		ship := shipments[address]
 		if ship == nil {
-			ship = &shipment{places: map[int]int{}}
+			ship = &shipment{places: map[int]int{}, results: make(chan []valkeygo.ValkeyResult, 1)}
+			// NOSCRIPT would be heard only after the WAIT.
+			c.withSource = true
 			shipments[address] = ship
 		}
 		if c.askAt != "" {

@@ -1,0 +1,122 @@
+package valkey_test
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/corral-cache/corral/internal/store"
+	"github.com/corral-cache/corral/internal/store/storetest"
+	"github.com/corral-cache/corral/internal/store/valkey"
+	"github.com/corral-cache/corral/internal/testbed"
+)
+
+func works(t *testing.T, s store.Store) {
+	t.Helper()
+	l := storetest.Listen(t, s)
+	l.Expect(storetest.Subscribed)
+	ok(t, put(t, s, "k", "v"))
+	ok(t, holds(t, s, "k", "v"))
+	ok(t, s.Publish(t.Context(), []byte("event")))
+	l.Expect("event")
+	ok(t, s.Scan(t.Context(), "n", func([]string) error { return nil }))
+}
+
+// failsWith waits until the store gives the reason why it is not connected.
+func failsWith(t *testing.T, s store.Store, reason string) {
+	t.Helper()
+	testbed.Eventually(t, func() error {
+		err := s.Ping(t.Context())
+		if wantError(t, err, store.ErrUnavailable, ""); !strings.Contains(err.Error(), reason) {
+			return fmt.Errorf("%q is not in: %w", reason, err)
+		}
+		return nil
+	})
+}
+
+func TestTLSAndPasswordsWorkInEveryTopology(t *testing.T) {
+	for name, start := range map[string]start{"Standalone": testbed.Standalone, "Sentinel": testbed.Sentinel, "Cluster": testbed.Cluster} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			options := []testbed.Option{testbed.TLS(), testbed.Password("p@ss/w:rd +#?%")}
+			if name == "Sentinel" {
+				options = append(options, testbed.SentinelPassword("an&other+ one"))
+			}
+			works(t, open(t, start(t, options...).URL()))
+		})
+	}
+}
+
+func TestUntrustedCertificateIsRefusedUnlessAsked(t *testing.T) {
+	url := testbed.Standalone(t, testbed.TLS()).URL()
+	untrusted := regexp.MustCompile(`tls_ca_file=[^&]*`).ReplaceAllString(url, "")
+	failsWith(t, openUnready(t, valkey.Options{URL: untrusted}), "certificate")
+	failsWith(t, openUnready(t, valkey.Options{URL: url + "&tls_server_name=other.test"}), "other.test")
+	works(t, open(t, untrusted+"&tls_skip_verify=true"))
+}
+
+func TestUnixSocketWorks(t *testing.T) {
+	socket := filepath.Join(testbed.TempDir(t), "valkey.sock")
+	testbed.Standalone(t, testbed.Config("unixsocket "+socket))
+	works(t, open(t, "unix://"+socket+"?db=2"))
+}
+
+func TestClusterIsFoundThroughAnyLiveHostOfAList(t *testing.T) {
+	v := testbed.Cluster(t)
+	works(t, open(t, " Valkey://"+testbed.FreeAddr(t)+", "+v.Nodes[1].Addr()+"\r\n"))
+}
+
+func TestWrongPasswordIsReportedButNeverShown(t *testing.T) {
+	for reason, v := range map[string]*testbed.Valkey{
+		"WRONGPASS":       testbed.Standalone(t, testbed.Password("right")),
+		"unknown command": testbed.Standalone(t, testbed.Config(`rename-command HELLO ""`, `rename-command AUTH ""`)),
+	} {
+		var log logBuffer
+		s, err := valkey.Open(valkey.Options{URL: "valkey://:hunter2@" + v.Nodes[0].Addr(), Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		ok(t, err)
+		failsWith(t, s, reason)
+		said := s.Ping(t.Context()).Error()
+		s.Close()
+		if said += log.String(); strings.Contains(said, "hunter2") || !strings.Contains(log.String(), "WARN") {
+			t.Fatal(said)
+		}
+	}
+}
+
+func TestWrongKindOfServerIsExplained(t *testing.T) {
+	v := testbed.Sentinel(t)
+	for url, reason := range map[string]string{
+		"valkey://" + v.Sentinels[0].Addr():                       "add master_set",
+		"valkey://" + v.Sentinels[0].Addr() + "?master_set=wrong": "No such master",
+		"valkey://" + v.Nodes[1].Addr():                           "is a replica",
+		"valkey://" + v.Nodes[0].Addr() + "," + v.Nodes[1].Addr(): "several hosts need",
+	} {
+		failsWith(t, openUnready(t, valkey.Options{URL: url}), reason)
+	}
+}
+
+// The manual's ACL holds only commands that ElastiCache Serverless offers.
+func TestDocumentedACLIsEnough(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/valkey.md")
+	ok(t, err)
+	rule := strings.Fields(string(regexp.MustCompile("ACL SETUSER corral[^`]+").Find(manual)))
+	for name, start := range map[string]start{"Standalone": testbed.Standalone, "Cluster": testbed.Cluster} {
+		t.Run(name, func(t *testing.T) {
+			v := start(t, testbed.Password("another"))
+			for _, node := range v.Nodes {
+				node.Do(rule...)
+			}
+			url := "valkey://corral:PASSWORD@" + v.Nodes[0].Addr()
+			storetest.Run(t, openWith(t, valkey.Options{URL: url, LedgerSize: storetest.LedgerSize}))
+			for _, node := range v.Nodes {
+				if refused, _ := node.Do("ACL", "LOG").ToArray(); len(refused) > 0 {
+					t.Errorf("refused: %s", refused[0].String())
+				}
+			}
+		})
+	}
+}

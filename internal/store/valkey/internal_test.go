@@ -1,0 +1,46 @@
+package valkey
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/corral-cache/corral/internal/store"
+)
+
+func TestClockFollowsValkeyButNotASlowAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newClock()
+		for _, skew := range []time.Duration{time.Hour, -time.Minute} {
+			sent := time.Since(c.start)
+			told := time.Now().Add(skew)
+			c.observe(told, sent, sent)
+			time.Sleep(900 * time.Millisecond)
+			c.observe(told, sent, time.Since(c.start))
+			if got := time.Until(c.now()); got != skew {
+				t.Fatalf("the clock is %v ahead, want %v", got, skew)
+			}
+		}
+	})
+}
+
+func TestCallsQueueUpToTheCapAndNoLongerThanTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, limit := newLanes(), new(deadlines).get()
+		for range laneWidth {
+			_, _ = l.enter(t.Context(), limit, 0)
+		}
+		if _, err := l.enter(t.Context(), limit, 1); err != nil {
+			t.Fatalf("another lane: %v", err)
+		}
+		l.queued.Store(maxQueued)
+		if _, err := l.enter(t.Context(), limit, 0); !errors.Is(err, store.ErrExhausted) {
+			t.Fatalf("past the cap: %v", err)
+		}
+		l.queued.Add(-1)
+		if _, err := l.enter(t.Context(), limit, 0); !errors.Is(err, store.ErrUnavailable) || time.Since(limit.start) > store.CallTimeout {
+			t.Fatalf("at the cap: %v after %v", err, time.Since(limit.start))
+		}
+	})
+}
