@@ -15,6 +15,8 @@ import (
 	"github.com/corral-cache/corral/internal/testbed"
 )
 
+var topologies = map[string]start{"Standalone": testbed.Standalone, "Sentinel": testbed.Sentinel, "Cluster": testbed.Cluster}
+
 func works(t *testing.T, s store.Store) {
 	t.Helper()
 	l := storetest.Listen(t, s)
@@ -39,7 +41,7 @@ func failsWith(t *testing.T, s store.Store, reason string) {
 }
 
 func TestTLSAndPasswordsWorkInEveryTopology(t *testing.T) {
-	for name, start := range map[string]start{"Standalone": testbed.Standalone, "Sentinel": testbed.Sentinel, "Cluster": testbed.Cluster} {
+	for name, start := range topologies {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			options := []testbed.Option{testbed.TLS(), testbed.Password("p@ss/w:rd +#?%")}
@@ -99,19 +101,23 @@ func TestWrongKindOfServerIsExplained(t *testing.T) {
 	}
 }
 
-// The manual's ACL holds only commands that ElastiCache Serverless offers.
+// The manual's ACL stands in for a managed service: it refuses every other command.
 func TestDocumentedACLIsEnough(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/valkey.md")
 	ok(t, err)
 	rule := strings.Fields(string(regexp.MustCompile("ACL SETUSER corral[^`]+").Find(manual)))
-	for name, start := range map[string]start{"Standalone": testbed.Standalone, "Cluster": testbed.Cluster} {
+	for name, start := range topologies {
 		t.Run(name, func(t *testing.T) {
 			v := start(t, testbed.Password("another"))
+			options := valkey.Options{URL: strings.Replace(v.URL(), ":another@", "corral:PASSWORD@", 1), LedgerSize: storetest.LedgerSize}
 			for _, node := range v.Nodes {
 				node.Do(rule...)
+				if name == "Sentinel" {
+					node.Do("ACL", "SETUSER", "corral", "+role", "+wait")
+					options.MinReplicas = 1
+				}
 			}
-			url := "valkey://corral:PASSWORD@" + v.Nodes[0].Addr()
-			storetest.Run(t, openWith(t, valkey.Options{URL: url, LedgerSize: storetest.LedgerSize}))
+			storetest.Run(t, openWith(t, options))
 			for _, node := range v.Nodes {
 				if refused, _ := node.Do("ACL", "LOG").ToArray(); len(refused) > 0 {
 					t.Errorf("refused: %s", refused[0].String())

@@ -81,7 +81,8 @@ func (p *primary) ask(ctx context.Context, cluster bool) error {
 		return nil
 	}
 	nodes, err := p.client.Do(ctx, p.client.B().ClusterNodes().Build()).ToString()
-	p.readNodes(nodes)
+	// The client leaves a verbatim string's format in front of it.
+	p.readNodes(strings.TrimPrefix(nodes, "txt:"))
 	return err
 }
 
