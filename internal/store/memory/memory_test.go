@@ -65,9 +65,9 @@ func TestExpiredThingsAreReclaimedUnread(t *testing.T) {
 		}
 		_, _ = s.OpenLedger(t.Context(), "n", nil, time.Second)
 		_, _, _ = s.TakeSlot(t.Context(), "n", store.Slot{Pool: "p", ID: 1, Now: 1, Until: 1001}, 1, 1)
-		time.Sleep(time.Second - 1)
+		time.Sleep(time.Second - time.Nanosecond)
 		before := s.Bytes()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if after := s.Bytes(); before < 100_000 || after != 0 {
 			t.Fatalf("%d bytes just before the expiry, and %d at it", before, after)
 		}

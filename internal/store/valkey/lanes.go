@@ -109,7 +109,7 @@ func (d *deadlines) get() *deadline {
 		return newest
 	}
 	fresh := &deadline{start: time.Now()}
-	fresh.Context, fresh.cancel = context.WithTimeout(context.Background(), store.CallTimeout-deadlineGrain)
+	fresh.Context, fresh.cancel = context.WithTimeout(context.Background(), store.CallTimeout-deadlineGrain) //nolint:gosec // See the field.
 	d.newest.Store(fresh)
 	return fresh
 }
