@@ -195,7 +195,7 @@ func TestSwapWhoseAnswerIsLostIsNeverCalledUnapplied(t *testing.T) {
 			proxy.Heal()
 			result := <-results
 			switch {
-			case result.Err == nil && result.Applied == overwritten:
+			case result.Err == nil && (overwritten || !result.Applied):
 				t.Fatalf("overwritten %v, and got %+v", overwritten, result)
 			case overwritten && strings.Contains(result.Err.Error(), "broke during a swap"):
 				return holds(t, direct, "k", "newer")
