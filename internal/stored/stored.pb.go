@@ -50,7 +50,9 @@ type Record struct {
 	// Answers to recent writes, for their retries. Oldest first.
 	Receipts []*Receipt `protobuf:"bytes,12,rep,name=receipts,proto3" json:"receipts,omitempty"`
 	// The last invalidation of the key, for operators.
-	Invalidation  *Invalidation `protobuf:"bytes,13,opt,name=invalidation,proto3" json:"invalidation,omitempty"`
+	Invalidation *Invalidation `protobuf:"bytes,13,opt,name=invalidation,proto3" json:"invalidation,omitempty"`
+	// The CRC-32C of all the bytes before this field, which is always written last.
+	Checksum      uint32 `protobuf:"fixed32,15,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +176,13 @@ func (x *Record) GetInvalidation() *Invalidation {
 		return x.Invalidation
 	}
 	return nil
+}
+
+func (x *Record) GetChecksum() uint32 {
+	if x != nil {
+		return x.Checksum
+	}
+	return 0
 }
 
 // Value describes the bytes stored beside a record.
@@ -390,7 +399,8 @@ type Lease struct {
 	LiveUntil int64 `protobuf:"varint,4,opt,name=live_until,json=liveUntil,proto3" json:"live_until,omitempty"`
 	// How far each renewal extends it.
 	TtlMs uint64 `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
-	// Names the grant or hold that may renew or abandon it.
+	// 0 when granted, 1 once a retry was given it too, then the random id of the
+	// newest hold. Only that one may renew or abandon it.
 	Hold uint64 `protobuf:"fixed64,6,opt,name=hold,proto3" json:"hold,omitempty"`
 	// A digest of the request id; 0 if there was none.
 	Request uint64 `protobuf:"fixed64,7,opt,name=request,proto3" json:"request,omitempty"`
@@ -900,7 +910,7 @@ var File_corral_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1dcorral/stored/v1/stored.proto\x12\x10corral.stored.v1\"\x99\x04\n" +
+	"\x1dcorral/stored/v1/stored.proto\x12\x10corral.stored.v1\"\xb5\x04\n" +
 	"\x06Record\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12\x16\n" +
 	"\x06newest\x18\x02 \x01(\x04R\x06newest\x12\x1d\n" +
@@ -918,7 +928,8 @@ const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	" \x01(\x03R\tpassUntil\x12!\n" +
 	"\fsettle_until\x18\v \x01(\x03R\vsettleUntil\x125\n" +
 	"\breceipts\x18\f \x03(\v2\x19.corral.stored.v1.ReceiptR\breceipts\x12B\n" +
-	"\finvalidation\x18\r \x01(\v2\x1e.corral.stored.v1.InvalidationR\finvalidation\"\xf8\x02\n" +
+	"\finvalidation\x18\r \x01(\v2\x1e.corral.stored.v1.InvalidationR\finvalidation\x12\x1a\n" +
+	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"\xf8\x02\n" +
 	"\x05Value\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x06R\aversion\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1b\n" +

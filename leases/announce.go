@@ -1,0 +1,89 @@
+package leases
+
+import (
+	"context"
+
+	"github.com/corral-cache/corral/internal/store"
+	"github.com/corral-cache/corral/internal/stored"
+)
+
+// news collects what a call must pass on before it is acknowledged.
+type news struct {
+	event *stored.Event
+	// shares counts the shares of pool slots to give back.
+	shares map[slotName]int
+}
+
+type slotName struct {
+	pool string
+	id   uint64
+}
+
+func newNews(namespace string) *news {
+	return &news{event: &stored.Event{Namespace: namespace}, shares: map[slotName]int{}}
+}
+
+// outdated is for a key of which clients may hold an old copy.
+func (n *news) outdated(key string) { n.event.Keys = append(n.event.Keys, key) }
+
+// woken is for a key that only matters to its waiters.
+func (n *news) woken(key string) { n.event.WokenKeys = append(n.event.WokenKeys, key) }
+
+func (n *news) giveBack(pool string, slot uint64) {
+	if slot != 0 {
+		n.shares[slotName{pool, slot}]++
+	}
+}
+
+// announce frees slots and publishes. It fails only if subscribers may have
+// missed something: waiters also read on a timer, and slots expire.
+func (c *Coordinator) announce(ctx context.Context, n *news) error {
+	ctx = context.WithoutCancel(ctx)
+	event := n.event
+	// Waiters here need not wait for the round trip.
+	c.Notify(event)
+	for slot, shares := range n.shares {
+		freed, err := c.store.FreeSlot(ctx, event.Namespace, store.Slot{Pool: slot.pool, ID: slot.id, Now: c.now()}, shares)
+		if err != nil {
+			c.logger.WarnContext(ctx, "pool slots are left to expire", "namespace", event.Namespace, "pool", slot.pool, "error", err)
+			break
+		}
+		if freed {
+			event.Pools = append(event.Pools, slot.pool)
+		}
+	}
+	forSubscribers := event.All || len(event.Keys)+len(event.Tags) > 0
+	if !forSubscribers && len(event.WokenKeys)+len(event.Pools) == 0 {
+		return nil
+	}
+	if err := c.events.Publish(ctx, event); err != nil && forSubscribers {
+		return err
+	}
+	return nil
+}
+
+// announceFor announces on behalf of results. If that fails, so do they, since
+// an acknowledged write must have been published. If they all failed already, it
+// does not make the caller wait for a store that is away.
+func announceFor[T any](ctx context.Context, c *Coordinator, n *news, results []Result[T]) []Result[T] {
+	succeeded := false
+	for _, result := range results {
+		succeeded = succeeded || result.Err == nil
+	}
+	if !succeeded {
+		c.announceLater(ctx, n)
+	} else if err := c.announce(ctx, n); err != nil {
+		for i := range results {
+			if results[i].Err == nil {
+				results[i] = Result[T]{Err: err}
+			}
+		}
+	}
+	return results
+}
+
+// announceLater is for writes that failed but may have applied. Their callers
+// were told to repeat them, so an error here loses nothing.
+func (c *Coordinator) announceLater(ctx context.Context, n *news) {
+	c.later(ctx, func(ctx context.Context) { _ = c.announce(ctx, n) })
+}

@@ -1,0 +1,158 @@
+package leases
+
+import (
+	"container/list"
+	"sync"
+	"time"
+)
+
+// retryPoolEvery is how often a full pool is tried without an event, since slots also expire.
+const retryPoolEvery = 250 * time.Millisecond
+
+// poolLimit is a pool as callers with one limit see it. Each limit has its own
+// queue, so a caller with a low one does not hold up the others.
+type poolLimit struct {
+	name
+	limit int
+}
+
+// poolQueues orders the calls on this server that wait for a slot. Only the
+// oldest tries for one. Every call in a queue also watches a key, so the bound
+// on waiters is the bound on queues.
+type poolQueues struct {
+	// mu is never held together with another lock, or across I/O.
+	mu     sync.Mutex
+	byPool map[name]map[int]*poolQueue
+}
+
+type poolQueue struct {
+	places list.List
+	// hopeful means that a slot may have come free since the last try.
+	hopeful bool
+	timer   *time.Timer
+}
+
+// place is an acquisition's place in a queue.
+type place struct {
+	arrived time.Time
+	wake    chan<- struct{}
+	element *list.Element
+}
+
+func (q *poolQueue) head() *place { return q.places.Front().Value.(*place) } //nolint:forcetypeassert // the list holds nothing else
+
+func (q *poolQueue) hope() {
+	q.hopeful = true
+	q.timer.Reset(retryPoolEvery)
+	signal(q.head().wake)
+}
+
+// takeTurn reports whether a caller may try for a slot now. own is its place, if it has one.
+func (qs *poolQueues) takeTurn(pool poolLimit, own *place, arrived time.Time) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.byPool[pool.name][pool.limit]
+	switch {
+	case q == nil:
+		return true
+	case q.head() == own:
+		turn := q.hopeful
+		q.hopeful = false
+		return turn
+	default:
+		return own == nil && arrived.Before(q.head().arrived)
+	}
+}
+
+// enter queues p by its arrival, unless limit callers already wait; 0 is no limit.
+func (qs *poolQueues) enter(pool poolLimit, p *place, limit int) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.byPool[pool.name][pool.limit]
+	if q == nil {
+		q = &poolQueue{timer: time.AfterFunc(retryPoolEvery, func() { qs.wake(pool.name) })}
+		if qs.byPool[pool.name] == nil {
+			qs.byPool[pool.name] = map[int]*poolQueue{}
+		}
+		qs.byPool[pool.name][pool.limit] = q
+	}
+	if limit > 0 && q.places.Len() >= limit {
+		return false
+	}
+	before := q.places.Back()
+	for before != nil && p.arrived.Before(before.Value.(*place).arrived) { //nolint:forcetypeassert // as in head
+		before = before.Prev()
+	}
+	if before != nil {
+		p.element = q.places.InsertAfter(p, before)
+		return true
+	}
+	// A slot that came free since p's try woke nobody, or the wrong caller.
+	p.element = q.places.PushFront(p)
+	q.hope()
+	return true
+}
+
+func (qs *poolQueues) leave(pool poolLimit, p *place) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.byPool[pool.name][pool.limit]
+	wasHead := q.head() == p
+	q.places.Remove(p.element)
+	if q.places.Len() > 0 {
+		if wasHead {
+			q.hope()
+		}
+		return
+	}
+	q.timer.Stop()
+	delete(qs.byPool[pool.name], pool.limit)
+	if len(qs.byPool[pool.name]) == 0 {
+		delete(qs.byPool, pool.name)
+	}
+}
+
+func (qs *poolQueues) wake(pool name) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	for _, q := range qs.byPool[pool] {
+		q.hope()
+	}
+}
+
+// waitsFor is the pool that the call is waiting for, or the zero value.
+func (k *call) waitsFor(namespace string) poolLimit {
+	if !k.poolFull {
+		return poolLimit{}
+	}
+	return poolLimit{name{namespace, k.Pool}, int(k.PoolLimit)}
+}
+
+// takePlaces makes the acquisition queue for exactly the pools that calls wait
+// for. It returns those whose queue was too long.
+func (a *acquisition) takePlaces(calls []*call) (refused map[poolLimit]bool) {
+	if len(calls) == 0 && len(a.places) == 0 {
+		return nil
+	}
+	had := a.places
+	a.places, refused = map[poolLimit]*place{}, map[poolLimit]bool{}
+	for _, k := range calls {
+		pool := k.waitsFor(a.namespace)
+		switch {
+		case !k.poolFull || a.places[pool] != nil || refused[pool]:
+		case had[pool] != nil:
+			a.places[pool] = had[pool]
+			delete(had, pool)
+		default:
+			if p := (&place{arrived: a.arrived, wake: a.wake}); a.queues.enter(pool, p, int(k.MaxWaiters)) {
+				a.places[pool] = p
+			} else {
+				refused[pool] = true
+			}
+		}
+	}
+	for pool, p := range had {
+		a.queues.leave(pool, p)
+	}
+	return refused
+}

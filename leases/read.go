@@ -1,0 +1,173 @@
+package leases
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/store"
+)
+
+const (
+	// batchBytes bounds the values and tags in the answer to one batch.
+	batchBytes = 32 << 20
+	// ledgerPage bounds the tags in one call to the ledger.
+	ledgerPage = 1000
+)
+
+// snapshot is a record and the ledger that judges it. Waiters share snapshots,
+// so nothing may change one.
+type snapshot struct {
+	record
+	ledger store.Ledger
+	err    error
+}
+
+// GetStale returns each key's entry, whatever its freshness.
+func (c *Coordinator) GetStale(ctx context.Context, namespace string, requests []*corralv1.GetStaleRequest) []Result[*corralv1.GetStaleResponse] {
+	keys := make([]string, len(requests))
+	for i, request := range requests {
+		keys[i] = request.Key
+	}
+	results := make([]Result[*corralv1.GetStaleResponse], len(keys))
+	var spent budget
+	for i, snap := range c.read(ctx, namespace, keys) {
+		if results[i].Err = snap.err; snap.err != nil {
+			continue
+		}
+		response := &corralv1.GetStaleResponse{}
+		if m := c.moment(snap.ledger); snap.hasBytes() {
+			response.Entry = snap.entry(snap.judge(m), m.now)
+		}
+		if spent.admits(response.Entry) {
+			results[i].Response = response
+		} else {
+			results[i].Err = ErrFetchSingly
+		}
+	}
+	return results
+}
+
+// read loads records with their values, then the ledger if any has tags.
+func (c *Coordinator) read(ctx context.Context, namespace string, keys []string) []snapshot {
+	var snaps []snapshot
+	if len(keys) == 1 {
+		snaps = c.load(ctx, namespace, keys, store.WithValue)
+	} else {
+		snaps = c.load(ctx, namespace, keys, store.WithSmallValue)
+		c.loadLarge(ctx, namespace, keys, snaps)
+	}
+
+	var tags []string
+	for i := range snaps {
+		snap := &snaps[i]
+		if snap.err != nil || snap.Value == nil {
+			continue
+		}
+		if !snap.hasBytes() {
+			c.logger.WarnContext(ctx, "damaged value, treated as a miss", "namespace", namespace, "key", keys[i])
+		}
+		tags = append(tags, snap.Value.Tags...)
+	}
+	if len(tags) == 0 {
+		return snaps
+	}
+	ledger, err := c.ledger(ctx, namespace, tags, 0)
+	for i := range snaps {
+		if snap := &snaps[i]; snap.err == nil && len(snap.Value.GetTags()) > 0 {
+			snap.ledger, snap.err = ledger, err
+		}
+	}
+	return snaps
+}
+
+// loadLarge loads again, whole, the records whose value was too large for the
+// first pass, as far as the batch has room.
+func (c *Coordinator) loadLarge(ctx context.Context, namespace string, keys []string, snaps []snapshot) {
+	var large []string
+	var places []int
+	var spent budget
+	for i := range snaps {
+		snap := &snaps[i]
+		if snap.err != nil {
+			continue
+		}
+		switch size := int(snap.Value.GetSize()); {
+		case !spent.take(size):
+			snap.err = ErrFetchSingly
+		case size > store.SmallValue:
+			large, places = append(large, keys[i]), append(places, i)
+		}
+	}
+	if len(large) == 0 {
+		return
+	}
+	for i, snap := range c.load(ctx, namespace, large, store.WithValue) {
+		snaps[places[i]] = snap
+	}
+}
+
+func (c *Coordinator) load(ctx context.Context, namespace string, keys []string, detail store.Detail) []snapshot {
+	snaps := make([]snapshot, len(keys))
+	for i, loaded := range c.store.Load(ctx, namespace, keys, detail) {
+		if snaps[i].err = loaded.Err; loaded.Err != nil {
+			continue
+		}
+		var damage error
+		if snaps[i].record, damage = decode(loaded); damage != nil {
+			c.logger.WarnContext(ctx, "damaged record, treated as a miss", "namespace", namespace, "key", keys[i], "error", damage)
+		}
+	}
+	return snaps
+}
+
+// ledger reads the namespace's ledger for tags, which it reorders. With keep
+// above 0 it opens the ledger too.
+func (c *Coordinator) ledger(ctx context.Context, namespace string, tags []string, keep time.Duration) (ledger store.Ledger, err error) {
+	slices.Sort(tags)
+	tags = slices.Compact(tags)
+	first := min(len(tags), ledgerPage)
+	if keep > 0 {
+		ledger, err = c.store.OpenLedger(ctx, namespace, tags[:first], keep)
+	} else {
+		ledger, err = c.store.ReadLedger(ctx, namespace, tags[:first])
+	}
+	if err != nil || first == len(tags) {
+		return ledger, err
+	}
+
+	marks := map[string]store.Mark{}
+	maps.Copy(marks, ledger.Marks)
+	for page := range slices.Chunk(tags[first:], ledgerPage) {
+		next, err := c.store.ReadLedger(ctx, namespace, page)
+		if err != nil || next.Incarnation != ledger.Incarnation {
+			// No value is valid against the empty ledger.
+			return store.Ledger{}, err
+		}
+		ledger.Floor = max(ledger.Floor, next.Floor)
+		maps.Copy(marks, next.Marks)
+	}
+	ledger.Marks = marks
+	return ledger, nil
+}
+
+// budget counts the bytes in the answer to a batch. Its first value always fits.
+type budget int
+
+func (b *budget) take(size int) bool {
+	if *b > 0 && size > 0 && int(*b)+size > batchBytes {
+		return false
+	}
+	*b += budget(size)
+	return true
+}
+
+func (b *budget) admits(entry *corralv1.Entry) bool {
+	size := len(entry.GetValue())
+	for _, tag := range entry.GetTags() {
+		size += len(tag)
+	}
+	return b.take(size)
+}

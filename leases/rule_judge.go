@@ -1,0 +1,140 @@
+package leases
+
+import (
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/store"
+	"github.com/corral-cache/corral/internal/stored"
+	"github.com/corral-cache/corral/refresh"
+)
+
+// moment is all that a rule knows of the world beyond its record and request.
+type moment struct {
+	// now is in Unix milliseconds.
+	now int64
+	// ledger was read after the request arrived, and covers the tags of the
+	// record's value and of the request.
+	ledger store.Ledger
+	// random is a fresh draw for each use of a rule.
+	random uint64
+}
+
+// version turns the draw into an entry's version: nonzero, and 63 bits for
+// languages without unsigned integers.
+func (m moment) version() uint64 { return max(1, m.random>>1) }
+
+// fraction turns the draw into a number in [0, 1).
+func (m moment) fraction() float64 { return float64(m.random>>11) / (1 << 53) }
+
+func (m moment) stamp() *stored.Stamp {
+	return &stored.Stamp{Incarnation: m.ledger.Incarnation, Counter: m.ledger.Counter}
+}
+
+// fence is the strongest invalidation that covers a value.
+type fence int
+
+const (
+	unfenced fence = iota
+	softFence
+	hardFence
+)
+
+// standing is what a record's value is good for at one moment.
+type standing struct {
+	fence  fence
+	life   refresh.Lifetime
+	period refresh.Period
+}
+
+func lifetimeOf(value *stored.Value) refresh.Lifetime {
+	return refresh.NewLifetime(value.StoredAt, value.FreshMs, value.StaleMs, value.StaleIfErrorMs)
+}
+
+// judge applies fences, then the clock, to the record's value.
+func (r *record) judge(m moment) standing {
+	if r.Value == nil {
+		return standing{}
+	}
+	s := standing{fence: max(r.keyFence(), tagFence(r.Value, m.ledger)), life: lifetimeOf(r.Value)}
+	switch s.fence {
+	case hardFence:
+		return s
+	case softFence:
+		s.life = s.life.Softened(m.now)
+	case unfenced:
+		s.life = settleTags(s.life, r.Value, m.ledger)
+	}
+	s.period = s.life.Period(m.now)
+	return s
+}
+
+// keyFence is fencing rule 3.
+func (r *record) keyFence() fence {
+	switch {
+	case r.Filled <= r.HardFence:
+		return hardFence
+	case r.Filled <= r.SoftFence:
+		return softFence
+	default:
+		return unfenced
+	}
+}
+
+// tagFence is fencing rule 5.
+func tagFence(value *stored.Value, ledger store.Ledger) fence {
+	if len(value.Tags) == 0 {
+		return unfenced
+	}
+	counter := value.Stamp.GetCounter()
+	if ledger.Incarnation == 0 || value.Stamp.GetIncarnation() != ledger.Incarnation || counter < ledger.Floor {
+		return hardFence
+	}
+	strongest := unfenced
+	for _, tag := range value.Tags {
+		switch mark := ledger.Marks[tag]; {
+		case mark.Hard > counter:
+			return hardFence
+		case mark.Soft > counter:
+			strongest = softFence
+		}
+	}
+	return strongest
+}
+
+// settleTags cuts short a value whose lease was granted while one of its tags settled.
+func settleTags(life refresh.Lifetime, value *stored.Value, ledger store.Ledger) refresh.Lifetime {
+	if value.RebuildMs == nil {
+		return life
+	}
+	grantedAt := value.StoredAt - int64(*value.RebuildMs)
+	for _, tag := range value.Tags {
+		if end := ledger.Marks[tag].SettleUntil; grantedAt < end {
+			life = life.CutShort(max(end, value.StoredAt))
+		}
+	}
+	return life
+}
+
+var freshnessOf = [...]corralv1.Freshness{
+	refresh.Fresh:        corralv1.Freshness_FRESHNESS_FRESH,
+	refresh.Stale:        corralv1.Freshness_FRESHNESS_STALE,
+	refresh.StaleIfError: corralv1.Freshness_FRESHNESS_STALE_IF_ERROR,
+}
+
+// entry describes the value as it stands; nil if it is not servable.
+func (r *record) entry(s standing, now int64) *corralv1.Entry {
+	if s.period == refresh.Gone {
+		return nil
+	}
+	entry := &corralv1.Entry{
+		Value:     r.bytes,
+		NotFound:  r.Value.NotFound,
+		Version:   r.Value.Version,
+		Freshness: freshnessOf[s.period],
+		AgeMs:     refresh.Between(r.Value.StoredAt, now),
+		RebuildMs: r.Value.GetRebuildMs(),
+		Tags:      r.Value.Tags,
+		Counter:   r.Value.Counter,
+	}
+	entry.FreshForMs, entry.StaleForMs, entry.StaleIfErrorForMs = s.life.Left(now)
+	return entry
+}

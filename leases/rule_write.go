@@ -1,0 +1,149 @@
+package leases
+
+import (
+	"slices"
+	"strconv"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/stored"
+	"github.com/corral-cache/corral/refresh"
+)
+
+const (
+	defaultJitter = 0.1
+	maxReceipts   = 128
+	receiptLife   = 30_000
+	// invalidationLife is how long an operator can still see what ended a value.
+	invalidationLife = 5 * 60_000
+)
+
+func newValue(policy *corralv1.Policy, tags []string, stamp *stored.Stamp, m moment) *stored.Value {
+	jitter := defaultJitter
+	if policy.Jitter != nil {
+		jitter = *policy.Jitter
+	}
+	value := &stored.Value{
+		Version:        m.version(),
+		StoredAt:       m.now,
+		FreshMs:        refresh.Jitter(policy.TtlMs, jitter, m.fraction()),
+		StaleMs:        policy.StaleMs,
+		StaleIfErrorMs: policy.StaleIfErrorMs,
+	}
+	if len(tags) > 0 {
+		value.Tags, value.Stamp = tags, stamp
+	}
+	return value
+}
+
+// invalidate is fencing rule 2. It leaves the lease and the back-off alone, or a
+// key that is written often would stampede. It reports whether there was a
+// servable value.
+func (r *record) invalidate(request *corralv1.InvalidateRequest, by string, m moment) bool {
+	before := r.judge(m)
+	if request.Soft {
+		r.SoftFence = r.Newest
+	} else {
+		r.HardFence = r.Newest
+	}
+	if request.SettleMs > 0 {
+		r.SettleUntil = max(r.SettleUntil, m.now+int64(request.SettleMs))
+	}
+	r.PassUntil = 0
+
+	keepUntil := max(r.Invalidation.GetKeepUntil(), min(before.life.GoneAt, m.now+invalidationLife))
+	if request.All {
+		// Whoever empties a namespace wants its memory back.
+		keepUntil, r.Receipts = 0, nil
+	}
+	r.Invalidation = &stored.Invalidation{At: m.now, Soft: request.Soft, All: request.All, By: by, KeepUntil: keepUntil}
+	return before.period != refresh.Gone
+}
+
+// overwrite is fencing rule 6. A live lease stays with its holder.
+func (r *record) overwrite(value *stored.Value, bytes []byte) {
+	r.HardFence = r.Newest
+	r.Newest++
+	r.setValue(r.Newest, value, bytes)
+}
+
+func (r *record) put(request *corralv1.PutRequest, writer string, m moment) *corralv1.PutResponse {
+	if receipt := r.receipt(request.RequestId); receipt != nil {
+		return &corralv1.PutResponse{Stored: true, Version: uint64(receipt.Answer)}
+	}
+	if request.IfVersion != nil {
+		var servable uint64
+		s := r.judge(m)
+		if s.period != refresh.Gone {
+			servable = r.Value.Version
+		}
+		if *request.IfVersion != servable || (servable != 0 && s.fence != unfenced) {
+			return &corralv1.PutResponse{Version: servable}
+		}
+	}
+	value := newValue(request.Policy, request.Tags, m.stamp(), m)
+	value.NotFound, value.Writer = request.NotFound, writer
+	r.overwrite(value, request.Value)
+	r.addReceipt(request.RequestId, int64(value.Version), m)
+	return &corralv1.PutResponse{Stored: true, Version: value.Version}
+}
+
+// increment returns the new number, and whether clients may hold a copy of what
+// it replaced. It needs the record's bytes, if they are small.
+func (r *record) increment(request *corralv1.IncrementRequest, writer string, m moment) (sum int64, overwrote bool, err error) {
+	if receipt := r.receipt(request.RequestId); receipt != nil {
+		return receipt.Answer, true, nil
+	}
+	var value *stored.Value
+	// Counting on from a stale number would make it fresh again.
+	if s := r.judge(m); s.period == refresh.Fresh && !r.Value.NotFound {
+		if sum, err = add(r.bytes, request.Delta); err != nil {
+			return 0, false, err
+		}
+		value, overwrote = r.Value, !r.Value.Counter
+		value.Version, value.RebuildMs = m.version(), nil
+		value.FreshMs = refresh.Between(value.StoredAt, s.life.FreshUntil)
+	} else {
+		if request.Policy == nil {
+			return 0, false, ErrNoPolicy
+		}
+		value, sum, overwrote = newValue(request.Policy, request.Tags, m.stamp(), m), request.Delta, true
+	}
+	value.Counter, value.Writer = true, writer
+	r.overwrite(value, strconv.AppendInt(nil, sum, 10))
+	r.addReceipt(request.RequestId, sum, m)
+	return sum, overwrote, nil
+}
+
+func add(text []byte, delta int64) (int64, error) {
+	number, err := strconv.ParseInt(string(text), 10, 64)
+	if err != nil {
+		return 0, ErrNotANumber
+	}
+	sum := number + delta
+	if (sum > number) != (delta > 0) {
+		return 0, ErrOverflow
+	}
+	return sum, nil
+}
+
+func (r *record) receipt(requestID string) *stored.Receipt {
+	digest := requestDigest(requestID)
+	for _, receipt := range r.Receipts {
+		if receipt.Request == digest {
+			return receipt
+		}
+	}
+	return nil
+}
+
+// addReceipt remembers an answer, but not for longer than the value that it is about.
+func (r *record) addReceipt(requestID string, answer int64, m moment) {
+	if requestID == "" {
+		return
+	}
+	r.Receipts = append(slices.Delete(r.Receipts, 0, max(0, len(r.Receipts)+1-maxReceipts)), &stored.Receipt{
+		Request:   requestDigest(requestID),
+		Answer:    answer,
+		KeepUntil: min(m.now+receiptLife, lifetimeOf(r.Value).GoneAt),
+	})
+}

@@ -1,0 +1,189 @@
+package leases
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// rereadEvery is how often a key with waiters is read without an event, in case one was lost.
+const rereadEvery = time.Second
+
+// watches lets all of a key's waiters on this server share one read for each event.
+type watches struct {
+	coordinator *Coordinator
+	maxWaiters  int
+
+	// epochs counts wakes, by hash of the key. It lets a call that joins a watch
+	// tell whether it missed one since its own read, at no cost to hits.
+	seed   maphash.Seed
+	epochs [4096]atomic.Uint32
+
+	// mu is never held together with another lock, or across I/O.
+	mu      sync.Mutex
+	byKey   map[name]*watch
+	waiters int
+	// gates has the keys that a call here is trying to get a lease on, and for
+	// each whether another call was turned away meanwhile.
+	gates map[name]bool
+}
+
+// watch is one key with waiters.
+type watch struct {
+	key     name
+	waiters map[*waiter]struct{}
+	// reads counts the reads sent. One runs at a time, and again asks for the next.
+	reads          uint64
+	reading, again bool
+	timer          *time.Timer
+	due            time.Time
+}
+
+// waiter is one call's place in a watch.
+type waiter struct {
+	watch *watch
+	// after is the number of reads that were sent before it joined.
+	after  uint64
+	latest atomic.Pointer[snapshot]
+	wake   chan<- struct{}
+}
+
+func (ws *watches) init(c *Coordinator, maxWaiters int) {
+	ws.coordinator, ws.maxWaiters, ws.seed = c, maxWaiters, maphash.MakeSeed()
+	ws.byKey, ws.gates = map[name]*watch{}, map[name]bool{}
+}
+
+func (ws *watches) epoch(key name) *atomic.Uint32 {
+	return &ws.epochs[maphash.String(ws.seed, key.name)%uint64(len(ws.epochs))]
+}
+
+// join adds a waiter whose last read was sent at epoch. It returns nil if the
+// key has limit waiters already; 0 is no limit.
+func (ws *watches) join(key name, epoch uint32, limit int, wake chan<- struct{}) (*waiter, error) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w := ws.byKey[key]
+	switch {
+	case w != nil && limit > 0 && len(w.waiters) >= limit:
+		return nil, nil //nolint:nilnil // the caller's own limit is an outcome, not an error
+	case ws.waiters >= ws.maxWaiters:
+		return nil, ErrTooManyWaiters
+	case w == nil:
+		w = &watch{key: key, waiters: map[*waiter]struct{}{}, due: time.Now().Add(rereadEvery)}
+		w.timer = time.AfterFunc(rereadEvery, func() { ws.wake(key.namespace, key.name) })
+		ws.byKey[key] = w
+	}
+	joined := &waiter{watch: w, after: w.reads, wake: wake}
+	w.waiters[joined] = struct{}{}
+	ws.waiters++
+	if ws.epoch(key).Load() != epoch {
+		ws.reread(w)
+	}
+	return joined, nil
+}
+
+func (ws *watches) leave(leaving *waiter) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w := leaving.watch
+	delete(w.waiters, leaving)
+	ws.waiters--
+	if len(w.waiters) == 0 {
+		w.timer.Stop()
+		delete(ws.byKey, w.key)
+	}
+}
+
+// readWithin brings the key's next read forward, for a lease that runs out with no event.
+func (ws *watches) readWithin(of *waiter, within time.Duration) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if due := time.Now().Add(within); due.Before(of.watch.due) {
+		of.watch.due = due
+		of.watch.timer.Reset(within)
+	}
+}
+
+func (ws *watches) wake(namespace string, keys ...string) {
+	if len(keys) == 0 {
+		return
+	}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, key := range keys {
+		ws.wakeLocked(name{namespace, key})
+	}
+}
+
+func (ws *watches) wakeLocked(key name) {
+	ws.epoch(key).Add(1)
+	if w := ws.byKey[key]; w != nil {
+		ws.reread(w)
+	}
+}
+
+func (ws *watches) wakeAll() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for key := range ws.byKey {
+		ws.wakeLocked(key)
+	}
+}
+
+// reread makes sure that a read is sent from now on. It needs mu.
+func (ws *watches) reread(w *watch) {
+	w.again = true
+	if w.reading {
+		return
+	}
+	w.reading = true
+	ws.coordinator.later(context.Background(), func(ctx context.Context) {
+		ws.mu.Lock()
+		defer ws.mu.Unlock()
+		for w.again && len(w.waiters) > 0 {
+			w.again, w.due = false, time.Now().Add(rereadEvery)
+			w.reads++
+			w.timer.Reset(rereadEvery)
+			ws.mu.Unlock()
+			snap := &ws.coordinator.read(ctx, w.key.namespace, []string{w.key.name})[0]
+			ws.mu.Lock()
+			for waiter := range w.waiters {
+				// A read sent before a call arrived may miss a write that it must see.
+				if waiter.after < w.reads {
+					waiter.latest.Store(snap)
+					signal(waiter.wake)
+				}
+			}
+		}
+		w.reading = false
+	})
+}
+
+// closeGate reports whether the caller is the only one here to try for the key's
+// lease. The others wait, so a cold key costs one attempt on each server.
+func (ws *watches) closeGate(key name) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	_, closed := ws.gates[key]
+	ws.gates[key] = closed
+	return !closed
+}
+
+// openGate ends an attempt, and wakes whoever is waiting on its result.
+func (ws *watches) openGate(key name, granted bool) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if contested := ws.gates[key]; contested || granted {
+		ws.wakeLocked(key)
+	}
+	delete(ws.gates, key)
+}
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
