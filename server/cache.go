@@ -1,0 +1,91 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/events"
+	"github.com/corral-cache/corral/leases"
+)
+
+// cacheService checks requests, hands them to the coordinator, and gives errors their codes.
+type cacheService struct {
+	corralv1.UnsafeCacheServiceServer
+	coordinator *leases.Coordinator
+	hub         *events.Hub
+	limits      limits
+	stopping    <-chan struct{}
+}
+
+// operation is a coordinator's method, which always takes a batch.
+type operation[Request, Response any] func(ctx context.Context, namespace string, requests []Request) []leases.Result[Response]
+
+type namespaced interface{ GetNamespace() string }
+
+// single runs an operation for one request.
+func single[Request namespaced, Response any](ctx context.Context, request Request, check func(Request) error, run operation[Request, Response]) (none Response, err error) {
+	namespace, err := admit(request, check)
+	if err != nil {
+		return none, err
+	}
+	result := run(ctx, namespace, []Request{request})[0]
+	return result.Response, toStatus(result.Err)
+}
+
+// admit checks a request and returns its namespace.
+func admit[Request namespaced](request Request, check func(Request) error) (string, error) {
+	namespace, err := namespaceOf(request.GetNamespace())
+	return namespace, cmp.Or(err, check(request))
+}
+
+func (s *cacheService) acquire(separateSlots bool) operation[*corralv1.AcquireLeaseRequest, *corralv1.AcquireLeaseResponse] {
+	return func(ctx context.Context, namespace string, requests []*corralv1.AcquireLeaseRequest) []leases.Result[*corralv1.AcquireLeaseResponse] {
+		return s.coordinator.Acquire(ctx, namespace, requests, separateSlots)
+	}
+}
+
+func (s *cacheService) AcquireLease(ctx context.Context, request *corralv1.AcquireLeaseRequest) (*corralv1.AcquireLeaseResponse, error) {
+	return single(ctx, request, s.limits.acquire, s.acquire(false))
+}
+
+func (s *cacheService) Fill(ctx context.Context, request *corralv1.FillRequest) (*corralv1.FillResponse, error) {
+	return single(ctx, request, s.limits.fill, s.coordinator.Fill)
+}
+
+func (s *cacheService) GetStale(ctx context.Context, request *corralv1.GetStaleRequest) (*corralv1.GetStaleResponse, error) {
+	return single(ctx, request, s.limits.getStale, s.coordinator.GetStale)
+}
+
+func (s *cacheService) Put(ctx context.Context, request *corralv1.PutRequest) (*corralv1.PutResponse, error) {
+	return single(ctx, request, s.limits.put, s.coordinator.Put)
+}
+
+func (s *cacheService) Increment(ctx context.Context, request *corralv1.IncrementRequest) (*corralv1.IncrementResponse, error) {
+	namespace, err := admit(request, s.limits.increment)
+	if err != nil {
+		return nil, err
+	}
+	response, err := s.coordinator.Increment(ctx, namespace, request)
+	return response, toStatus(err)
+}
+
+func (s *cacheService) Invalidate(ctx context.Context, request *corralv1.InvalidateRequest) (*corralv1.InvalidateResponse, error) {
+	namespace, err := admit(request, s.limits.invalidate)
+	if err != nil {
+		return nil, err
+	}
+	response, err := s.coordinator.Invalidate(ctx, namespace, request)
+	return response, toStatus(err)
+}
+
+func (s *cacheService) ReleaseLease(ctx context.Context, request *corralv1.ReleaseLeaseRequest) (*corralv1.ReleaseLeaseResponse, error) {
+	namespace, err := admit(request, s.limits.release)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.coordinator.Release(ctx, namespace, request); err != nil {
+		return nil, toStatus(err)
+	}
+	return &corralv1.ReleaseLeaseResponse{}, nil
+}

@@ -1,0 +1,62 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+	"strings"
+
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// interceptors is the chain, outermost first. Logging is outside recovery so that
+// it sees a panic as the INTERNAL that the caller gets. It is there only at the
+// debug level: a line for each call costs more than the call, and an outage
+// would flood the log with what watchStore says once.
+func (s *Server) interceptors() []grpc.ServerOption {
+	var unary []grpc.UnaryServerInterceptor
+	var stream []grpc.StreamServerInterceptor
+	logger := s.options.Logger
+
+	if logger.Enabled(context.Background(), slog.LevelDebug) {
+		log := logging.LoggerFunc(func(ctx context.Context, _ logging.Level, message string, fields ...any) {
+			logger.DebugContext(ctx, message, fields...)
+		})
+		finished := logging.WithLogOnEvents(logging.FinishCall)
+		unary = append(unary, logging.UnaryServerInterceptor(log, finished))
+		stream = append(stream, logging.StreamServerInterceptor(log, finished))
+	}
+
+	recovered := recovery.WithRecoveryHandlerContext(func(ctx context.Context, cause any) error {
+		logger.ErrorContext(ctx, "panic in a handler", "panic", cause, "stack", string(debug.Stack()))
+		return status.Error(codes.Internal, "internal error; see the server's log")
+	})
+	unary = append(unary, recovery.UnaryServerInterceptor(recovered))
+	stream = append(stream, recovery.StreamServerInterceptor(recovered))
+
+	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(unary...), grpc.ChainStreamInterceptor(stream...)}
+}
+
+// callerName is what a record says of who wrote it: the name that the client
+// gives itself, or else its address.
+func callerName(ctx context.Context) string {
+	const longest = 64
+	var name string
+	if names := metadata.ValueFromIncomingContext(ctx, "corral-client"); len(names) > 0 {
+		name = names[0]
+	} else if from, ok := peer.FromContext(ctx); ok {
+		name = from.Addr.String()
+	}
+	return strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, name[:min(len(name), longest)])
+}
