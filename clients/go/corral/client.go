@@ -34,6 +34,8 @@ type Client struct {
 	fallbackSlots slots
 	resendSlots   slots
 
+	// loading counts the running loaders.
+	loading atomic.Int32
 	// loggedFallback is when a fallback was last logged, in Unix seconds.
 	loggedFallback atomic.Int64
 	l1s            atomic.Pointer[[]dropper]
@@ -114,7 +116,9 @@ func (c *Client) Close() error {
 		select {
 		case <-idle:
 		case <-time.After(closeGrace):
-			err = errors.New("corral: closed while a loader that ignores its context was still running")
+			if c.loading.Load() > 0 {
+				err = errors.New("corral: closed while a loader that ignores its context was still running")
+			}
 		}
 		c.fleet.Close()
 	})

@@ -188,11 +188,8 @@ func (c *Client) acquireAll(ctx context.Context, queries []*query, until time.Ti
 		for part := range slices.Chunk(queries, maxBatchItems) {
 			c.acquire(detached, part, until, false)
 		}
-		for i, q := range queries {
-			if status.Code(q.err) == codes.OutOfRange {
-				q.retried = true
-				c.acquire(detached, queries[i:i+1], time.Time{}, false)
-			}
+		c.askAgain(detached, queries, !until.IsZero())
+		for _, q := range queries {
 			c.answer(q)
 		}
 	}) {
@@ -205,4 +202,22 @@ func (c *Client) acquireAll(ctx context.Context, queries []*query, until time.Ti
 		}
 	}
 	return err
+}
+
+// askAgain repeats, without a wait, the items of a batch that a stopping server
+// cut short while it answered others, and those that did not fit in the reply.
+func (c *Client) askAgain(ctx context.Context, queries []*query, waited bool) {
+	cut := slices.DeleteFunc(slices.Clone(queries), func(q *query) bool { return status.Code(q.err) != codes.Unavailable })
+	if waited && len(cut) > 0 && len(cut) < len(queries) {
+		c.acquire(ctx, cut, time.Time{}, false)
+		for _, q := range cut {
+			q.retried = true
+		}
+	}
+	for i, q := range queries {
+		if status.Code(q.err) == codes.OutOfRange {
+			q.retried = true
+			c.acquire(ctx, queries[i:i+1], time.Time{}, false)
+		}
+	}
 }

@@ -110,7 +110,9 @@ func (c *Client) run(ctx context.Context, j *job) {
 		f.parent, _ = ctx.Value(frameKey{}).(*frame)
 	}
 	start, err := time.Now(), errLoaderExited
+	c.loading.Add(1)
 	defer func() {
+		c.loading.Add(-1)
 		if value := recover(); value != nil {
 			err = &PanicError{Value: value, Stack: debug.Stack()}
 		}
