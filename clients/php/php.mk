@@ -13,6 +13,9 @@ PHPUNIT = /usr/bin/phpunit -c $(PHP_DIR)/phpunit.xml $(PHPUNITFLAGS)
 test: test-php test-php85
 lint: lint-php
 
+# Some Go tests run PHP beside the Go client.
+test-go: test-php-deps
+
 test-php: test-php-deps test-binary $(CORRAL_EXT_GRPC)/grpc.so ## Run the PHP tests
 	php $(PHPUNIT)
 

@@ -63,7 +63,10 @@ final class Fetcher
         $all = array_map(fn (string $key) => new Wanted($key, $this->gateway->options->policyFor($key, $call)), $keys);
         $results = [];
         foreach (array_chunk($all, Batch::MAX_ITEMS) as $chunk) {
-            $wanted = array_filter($chunk, fn (Wanted $one) => !$one->outcome = $this->l1->result($one->key, $one->policy));
+            $wanted = array_filter(
+                $chunk,
+                fn (Wanted $one) => !$one->outcome = $this->l1->result($one->key, $one->policy),
+            );
             $sentAt = hrtime(true);
             $reads = $this->reader->entries(array_map(static fn (Wanted $one): string => $one->key, $wanted));
             $this->resolve($wanted, $reads, $sentAt, self::batched($loader));
@@ -180,7 +183,8 @@ final class Fetcher
             $due = array_map(static fn (Wanted $one): Wanted => clone $one, $due);
             $this->leases->settle($due, $loader, true);
             foreach ($due as $one) {
-                $expected = $one->outcome instanceof RetryLaterException || $one->outcome instanceof UnavailableException;
+                $expected = $one->outcome instanceof RetryLaterException
+                    || $one->outcome instanceof UnavailableException;
                 if ($one->outcome instanceof \Throwable && ($one->loaderThrew || !$expected)) {
                     $this->gateway->options->log('error', 'the deferred refresh failed', $one->key, $one->outcome);
                 }
@@ -215,7 +219,9 @@ final class Fetcher
             );
 
             return array_map(
-                static fn (Item $item) => array_key_exists($item->key, $loaded) ? $loaded[$item->key] : $item->notFound(),
+                static fn (Item $item) => array_key_exists($item->key, $loaded)
+                    ? $loaded[$item->key]
+                    : $item->notFound(),
                 $items,
             );
         };

@@ -107,7 +107,12 @@ final class L1
         $details = clone $entry;
         $details->value = '';
         $length = $entry->notFound ? -1 : \strlen($bytes);
-        $copy = \pack('q3', $sentAt, $sentAt + (int) ($seconds * 1e9), $length) . $bytes . \serialize([$cells, $details]);
+        $copy = \pack(
+            'q3',
+            $sentAt,
+            $sentAt + (int) ($seconds * 1e9),
+            $length,
+        ) . $bytes . \serialize([$cells, $details]);
         if ($this->unchangedSince($sentAt, $copy, $length)) {
             \apcu_store($this->prefix . $key, $copy, (int) \ceil($seconds));
         }

@@ -64,7 +64,7 @@ final class Leases
     public function fallBack(array $wanted, \Closure $loader): void
     {
         $options = $this->gateway->options;
-        $wait = min(array_map(static fn (Wanted $one): float => $one->reserve ? 0 : $one->patience(), $wanted));
+        $wait = max(array_map(static fn (Wanted $one): float => $one->reserve ? 0 : $one->patience(), $wanted));
         // A nested load takes no slot, or loaders that hold them all would wait for one another.
         $slot = Loading::nested() ? null : FallbackSlot::take($this->gateway->host, $options->maxFallbacks, $wait);
         if ($slot === null && !Loading::nested()) {

@@ -111,7 +111,8 @@ final class ListenCommand
 
     private static function usage(): string
     {
-        $text = "Usage: corral-listen [flags]\n\nKeeps L1 on for this host. Run it as the user that PHP-FPM's workers run as.\n\n";
+        $text = "Usage: corral-listen [flags]\n\n"
+            . "Keeps L1 on for this host. Run it as the user that PHP-FPM's workers run as.\n\n";
         foreach (self::FLAGS as $name => $help) {
             $text .= sprintf("  --%-16s %-23s %s\n", $name, self::variable($name), $help);
         }

@@ -37,9 +37,9 @@ final class SerializedClasses
     private static function names(string $bytes): \Generator
     {
         $offset = 0;
-        while ($offset < strlen($bytes) && preg_match('/([sEOC]):(\d+):"/', $bytes, $at, PREG_OFFSET_CAPTURE, $offset)) {
+        while (preg_match('/([sEOC]):(\d+):"/', $bytes, $at, PREG_OFFSET_CAPTURE, $offset)) {
             $start = $at[0][1] + strlen($at[0][0]);
-            $length = min((int) $at[2][0], strlen($bytes));
+            $length = min((int) $at[2][0], strlen($bytes) - $start);
             if ($at[1][0] === 'O' || $at[1][0] === 'C') {
                 yield substr($bytes, $start, $length);
             }

@@ -1,0 +1,129 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Tests\Client;
+
+use Corral\Client;
+use Corral\Options;
+use Corral\Policy;
+use Corral\Source;
+use Corral\Tests\Support\CorralServer;
+use Corral\Tests\Support\Process;
+use Corral\Tests\Support\Valkey;
+
+final class ConnectionTest extends ClientTestCase
+{
+    /** Forwards to $argv[1] and prints what clients send. It cuts the first reply that follows the text $argv[2]. */
+    private const PROXY = '
+        $listener = stream_socket_server("tcp://127.0.0.1:0");
+        echo stream_socket_get_name($listener, false), "\n";
+        [$peers, $sockets, $doomed, $text] = [[], [], null, $argv[2]];
+        while (($ready = [$listener, ...$sockets]) && stream_select($ready, $none, $none, 60)) {
+            foreach ($ready as $from) {
+                if ($from === $listener) {
+                    $pair = [stream_socket_accept($listener), stream_socket_client("tcp://$argv[1]")];
+                    foreach ($pair as $side => $socket) {
+                        [$sockets[(int) $socket], $peers[(int) $socket]] = [$socket, $pair[1 - $side]];
+                    }
+                } elseif (isset($sockets[(int) $from])) {
+                    [$bytes, $to] = [(string) @stream_socket_recvfrom($from, 65536), $peers[(int) $from]];
+                    if ($bytes === "" || ($from === $doomed && strlen($bytes) > 30)) {
+                        echo $bytes === "" ? "" : "[cut]";
+                        unset($sockets[(int) $from], $sockets[(int) $to]);
+                        array_map(fclose(...), [$from, $to]);
+                        continue;
+                    }
+                    if ($text !== "" && str_contains($bytes, $text)) {
+                        [$doomed, $text] = [$to, ""];
+                    }
+                    echo $bytes;
+                    @fwrite($to, $bytes);
+                }
+            }
+        }';
+
+    public function testAGrantWhoseReplyIsLostIsRecoveredByTheRetry(): void
+    {
+        [$proxy, $corral] = $this->throughProxy('/AcquireLease');
+
+        self::assertSame(Source::Rebuilt, $corral->fetch('k', new Policy(60, wait: 0), fn () => 1)->source);
+        self::assertStringContainsString('[cut]', $proxy->stdout());
+    }
+
+    public function testAnIncrementWhoseReplyIsLostCountsOnce(): void
+    {
+        [$proxy, $corral] = $this->throughProxy('/Increment');
+
+        self::assertSame([1, 2], [$corral->increment('n'), $corral->increment('n')]);
+        self::assertStringContainsString('[cut]', $proxy->stdout());
+    }
+
+    public function testAnAddWhoseReplyIsLostStillWins(): void
+    {
+        [$proxy, $corral] = $this->throughProxy('/Put');
+
+        self::assertTrue($corral->put('k', 1, 60, ifVersion: 0));
+        self::assertStringContainsString('[cut]', $proxy->stdout());
+    }
+
+    public function testTheCurrentTraceContextIsPassedOnIfItIsWellFormed(): void
+    {
+        $parents = ['00-' . str_repeat('a', 32) . '-' . str_repeat('b', 16) . '-01', "bad\nheader"];
+        [$proxy, $corral] = $this->throughProxy('', traceparent: function () use (&$parents) {
+            return array_shift($parents);
+        });
+        $corral->peek('k');
+        $corral->peek('k');
+        putenv('HTTP_TRACEPARENT=00-' . str_repeat('c', 32) . '-' . str_repeat('d', 16) . '-01');
+        [$other, $byHeader] = $this->throughProxy('');
+        $byHeader->peek('k');
+        putenv('HTTP_TRACEPARENT');
+
+        self::assertSame(1, substr_count($proxy->stdout(), 'traceparent'));
+        self::assertStringContainsString('-bbbbbbbbbbbbbbbb-01', $proxy->stdout());
+        self::assertStringContainsString('-dddddddddddddddd-01', $other->stdout());
+    }
+
+    public function testParentAndChildEachGetTheirOwnAnswersAfterAFork(): void
+    {
+        $script = $this->php('
+            $corral->remember("before", 60, fn () => 1);
+            $who = pcntl_fork() === 0 ? "child" : "parent";
+            for ($call = 0; $call < 200; $call++) {
+                $key = $who . $call % 20;
+                $result = $corral->fetch($key, 60, fn () => $key);
+                $result->value === $key && $result->version > 0 || exit("wrong answer");
+            }
+            pcntl_wait($status);
+            echo "$who ";
+        ');
+
+        self::assertSame('child parent ', $script->output());
+    }
+
+    public function testOneFrozenServerOfTwoIsNoOutage(): void
+    {
+        $valkey = Valkey::start();
+        $servers = [CorralServer::start(['--valkey', $valkey->url]), CorralServer::start(['--valkey', $valkey->url])];
+        $corral = Client::connect(
+            "{$servers[0]->address}, {$servers[1]->address}",
+            new Options(timeout: 2, stateDirectory: $this->files->path),
+        );
+        $corral->put('k', 1, 600);
+        foreach ($servers as $server) {
+            $server->freeze();
+            self::assertSame(1, $corral->remember('k', 600, self::unused()));
+            $server->thaw();
+        }
+    }
+
+    /** @return array{Process, Client} */
+    private function throughProxy(string $cutAfter, mixed ...$options): array
+    {
+        $proxy = Process::php(self::PROXY, [$this->server->address, $cutAfter]);
+        $options += ['namespace' => $this->namespace, 'stateDirectory' => $this->files->path, 'timeout' => 20];
+
+        return [$proxy, Client::connect($proxy->readLine(), new Options(...$options))];
+    }
+}

@@ -1,0 +1,170 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Tests\Client;
+
+use Corral\Exception\BusyException;
+use Corral\Exception\UnavailableException;
+use Corral\Policy;
+use Corral\Source;
+use Corral\Tests\Support\CorralServer;
+use Corral\Tests\Support\Fpm;
+use Corral\Tests\Support\Valkey;
+use Corral\Tests\Support\Wait;
+
+final class OutageTest extends ClientTestCase
+{
+    /** Counts attempts to reach the server: the trace context is asked for once for each. */
+    private const COUNTING = 'timeout: 0.3, traceparent: fn () => mark("sent")';
+
+    protected function setUp(): void
+    {
+        parent::setUp();
+        $this->server = CorralServer::start();
+    }
+
+    public function testReadsFallBackAndEverythingElseThrows(): void
+    {
+        $this->server->kill();
+        $corral = $this->client();
+        $result = $corral->fetch('k', 60, fn () => 'loaded', fn () => 'unused');
+
+        self::assertSame(['loaded', Source::Fallback], [$result->value, $result->source]);
+        self::assertSame(['a' => 1, 'b' => null], $corral->rememberMany(['a', 'b'], 60, fn () => ['a' => 1]));
+        self::assertSame(['none', []], [$corral->get('k', 'none'), $corral->getMany(['a', 'b'])]);
+        self::assertSame(1, substr_count($this->log->text, 'warning Corral: a call failed'));
+        $calls = [
+            fn () => $corral->peek('k'),
+            fn () => $corral->put('k', 1, 60),
+            fn () => $corral->putMany([1, 2], 60),
+            fn () => $corral->increment('k'),
+            fn () => $corral->invalidate('k'),
+            fn () => $corral->invalidateAll(),
+            fn () => $corral->refresh('k', 60, self::unused()),
+            fn () => $corral->keepWarm('k', 60, self::unused(), 10),
+            fn () => $corral->subscribe(),
+        ];
+        array_map(fn (\Closure $call) => $this->thrown(UnavailableException::class, $call), $calls);
+    }
+
+    /** @group system-php */
+    public function testAPageWithTwentyCallsPaysAFrozenServerOneShortTimeout(): void
+    {
+        $fpm = Fpm::start();
+        $fpm->get($this->page($fpm, '$corral->get("connected");'));
+        $this->server->freeze();
+        // The page outlasts the breaker's cool-down. With a deadline as long as its wait, it would outlast the test's.
+        $request = $fpm->send($this->page($fpm, 'foreach (range(1, 20) as $key) {
+            echo $corral->remember("$key", new Policy(60, wait: 60), function () { usleep(80000); return "."; });
+            try { $corral->invalidate("$key"); } catch (Corral\Exception\UnavailableException) { echo "!"; }
+        } mark("done");', self::COUNTING));
+        $this->await('done');
+
+        self::assertSame(str_repeat('.!', 20), $request->body());
+        self::assertCount(1, $this->marks('sent'));
+    }
+
+    public function testOneProcessesTimeoutSparesTheOthersUntilAProbeSucceeds(): void
+    {
+        $this->client()->put('k', 'cached', 600);
+        $this->server->freeze();
+        $fetch = 'echo $corral->remember("k", 60, fn () => "loaded");';
+        $others = array_map(fn () => $this->php("mark('ready'); await('failed'); $fetch", self::COUNTING), range(1, 5));
+        $this->await('ready', 5);
+        $this->php("$fetch mark('failed');", self::COUNTING)->output();
+
+        self::assertSame(array_fill(0, 5, 'loaded'), array_map(fn ($other) => $other->output(), $others));
+        // On a loaded machine the cool-down may have passed, and then one of them probes.
+        self::assertLessThanOrEqual(2, count($this->marks('sent')));
+        $this->server->thaw();
+        Wait::until('recovery', fn () => $this->php($fetch)->output() === 'cached');
+        self::assertSame([], glob("{$this->files->path}/corral-*/*.breaker"));
+    }
+
+    public function testAnInvalidationIsTriedEvenThoughAnotherProcessOpenedTheBreaker(): void
+    {
+        $this->server->freeze();
+        $this->php('$corral->get("k");', 'timeout: 0.2')->output();
+        $this->server->thaw();
+
+        self::assertSame(0, $this->client()->invalidate('k'));
+        self::assertSame(Source::Rebuilt, $this->client()->fetch('k', 60, fn () => 1)->source);
+    }
+
+    public function testLoadersAreCappedAcrossProcessesAndADeadOneFreesItsSlot(): void
+    {
+        $this->server->kill();
+        $code = 'echo $corral->remember("k", 60, function () use ($corral) {
+            $nested = $corral->remember("inner", new Policy(60, wait: 0), fn () => "loaded");
+            mark("loading"); await("go"); return $nested;
+        });';
+        $holders = [$this->php($code, 'maxFallbacks: 2'), $this->php($code, 'maxFallbacks: 2')];
+        $this->await('loading', 2);
+        $corral = $this->client(maxFallbacks: 2);
+        $impatient = new Policy(60, wait: 0.1);
+
+        $this->thrown(BusyException::class, fn () => $corral->remember('x', $impatient, self::unused()));
+        self::assertSame('placeholder', $corral->remember('x', $impatient, self::unused(), fn () => 'placeholder'));
+        $waiter = $this->php($code, 'maxFallbacks: 2');
+        $holders[0]->kill();
+        $this->await('loading', 3);
+        $this->mark('go');
+        self::assertSame(['loaded', 'loaded'], [$holders[1]->output(), $waiter->output()]);
+    }
+
+    public function testWithValkeyAwayTheLoaderRunsAndCachingResumesWithIt(): void
+    {
+        $valkey = Valkey::start();
+        $this->server = CorralServer::start(['--valkey', $valkey->url]);
+        $valkey->stop();
+        $source = fn () => $this->client()->fetch('k', 60, fn () => 1)->source;
+
+        self::assertSame(Source::Fallback, $source());
+        $valkey->restart();
+        Wait::until('a hit', fn () => $source() === Source::Hit);
+    }
+
+    public function testAFullStoreLeavesHitsWorking(): void
+    {
+        $valkey = Valkey::start();
+        $this->server = CorralServer::start(['--valkey', $valkey->url]);
+        $corral = $this->client();
+        $corral->put('cached', 1, 600);
+        $valkey->command('CONFIG', 'SET', 'maxmemory', '1');
+
+        self::assertSame(Source::Fallback, $corral->fetch('new', 60, fn () => 2)->source);
+        self::assertSame(1, $corral->remember('cached', 600, self::unused()));
+    }
+
+    public function testARebuildKeepsItsValueWhenTheServerDiesUnderIt(): void
+    {
+        self::assertSame('built', $this->client()->remember('k', 60, function () {
+            $this->server->kill();
+
+            return 'built';
+        }));
+        self::assertStringContainsString('"k": the rebuilt value was not stored', $this->log->text);
+    }
+
+    public function testADirectoryThatOthersCouldWriteIsNeverUsed(): void
+    {
+        $this->server->kill();
+        $this->client()->get('k');
+        [$directory] = glob("{$this->files->path}/corral-*");
+        self::assertSame(0700, fileperms($directory) & 0777);
+        array_map(unlink(...), glob("$directory/*"));
+        $elsewhere = "{$this->files->path}/elsewhere";
+        $spoilers = [
+            fn () => chmod($directory, 0777),
+            fn () => rename($directory, $elsewhere) && chmod($elsewhere, 0700) && symlink($elsewhere, $directory),
+        ];
+        foreach ($spoilers as $spoil) {
+            $spoil();
+            $this->log->text = '';
+            self::assertSame(1, $this->client()->remember('k', 60, fn () => 1));
+            self::assertSame([], glob("$directory/*"));
+            self::assertStringContainsString('with mode 0700', $this->log->text);
+        }
+    }
+}

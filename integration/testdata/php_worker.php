@@ -1,0 +1,38 @@
+<?php
+
+// Runs one command for each connection to the socket $argv[1], for the tests that pair PHP with Go.
+
+declare(strict_types=1);
+
+use Corral\{Client, Codec, Item, Options, Policy};
+
+require __DIR__ . '/../../clients/php/autoload.php';
+
+$corral = Client::connect($argv[2], new Options(stateDirectory: $argv[3], timeout: 20, policies: [
+    '' => new Policy(ttl: 600, codec: Codec::json()),
+    'l1:' => new Policy(l1: true, l1Lifetime: 600),
+    'gzip:' => new Policy(compress: true),
+    'raw:' => new Policy(codec: Codec::raw()),
+]));
+$socket = stream_socket_server("unix://$argv[1]");
+echo "ready\n";
+
+while ($caller = stream_socket_accept($socket, -1)) {
+    $command = json_decode(fgets($caller), true);
+    $key = base64_decode($command['key']);
+    try {
+        $result = match ($command['do']) {
+            'fetch' => $corral->fetch($key, new Policy(wait: $command['wait']), function (Item $item) use ($command) {
+                $item->tag(...$command['tags'] ?? []);
+
+                return $command['value'];
+            }),
+            'invalidate tag' => $corral->invalidate(tags: $key),
+        };
+        $reply = ['source' => $result->source->value ?? '', 'value' => $result->value ?? null];
+    } catch (Throwable $thrown) {
+        $reply = ['source' => $thrown::class];
+    }
+    fwrite($caller, json_encode($reply));
+    fclose($caller);
+}
