@@ -59,11 +59,12 @@ final class Client
     public function remember(string $key, float|Policy|null $ttl, callable $loader, ?callable $fallback = null): mixed
     {
         $this->fetcher?->loading->refuseRecursion($key);
-        $policy = $this->options->policyFor($key, $ttl);
+        // A bare lifetime has no say in L1, and merging it in is a fair part of the cost of a hit.
+        $policy = $this->options->policyFor($key, $ttl instanceof Policy ? $ttl : null);
 
         return $policy->l1 && $this->l1()->find($key, $policy, $value)
             ? $value
-            : $this->fetchFromServer($key, $policy, $loader, $fallback)->value;
+            : $this->fetchFromServer($key, $this->options->policyFor($key, $ttl), $loader, $fallback)->value;
     }
 
     /**
@@ -297,7 +298,7 @@ final class Client
     /** Whether this process has APCu and a listener vouches for it right now. */
     public function l1IsOn(): bool
     {
-        return $this->l1()->trusted();
+        return $this->l1()->trustedEpoch() !== null;
     }
 
     /** @return Result<mixed> */

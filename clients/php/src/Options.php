@@ -44,13 +44,7 @@ final class Options
         public readonly ?string $stateDirectory = null,
         public readonly ?string $clientName = null,
     ) {
-        $namespace = \trim($namespace);
-        $this->namespace = $namespace === '' ? 'default' : $namespace;
-        if (\strlen($namespace) > 64 || \trim($namespace, 'a..zA..Z0..9_-.') !== '') {
-            throw new InvalidArgumentException(
-                'namespace must be at most 64 letters, digits, ".", "_" and "-", not ' . Text::quote($namespace),
-            );
-        }
+        $this->namespace = $namespace === 'default' ? $namespace : self::checked(\trim($namespace));
         if (!($timeout > 0 && $timeout <= 60)) {
             throw new InvalidArgumentException('timeout must be more than 0 and at most 60 seconds');
         }
@@ -94,6 +88,17 @@ final class Options
         }
     }
 
+    private static function checked(string $namespace): string
+    {
+        if (\strlen($namespace) > 64 || \trim($namespace, 'a..zA..Z0..9_-.') !== '') {
+            throw new InvalidArgumentException(
+                'namespace must be at most 64 letters, digits, ".", "_" and "-", not ' . Text::quote($namespace),
+            );
+        }
+
+        return $namespace === '' ? 'default' : $namespace;
+    }
+
     /**
      * @param array<array-key, mixed> $policies
      * @return array<array-key, Policy>
@@ -106,7 +111,9 @@ final class Options
             }
         }
         // Of the prefixes that match one key, the shorter sorts first.
-        \ksort($policies, \SORT_STRING);
+        if (\count($policies) > 1) {
+            \ksort($policies, \SORT_STRING);
+        }
 
         return $policies;
     }

@@ -63,10 +63,10 @@ final class Fetcher
         $all = array_map(fn (string $key) => new Wanted($key, $this->gateway->options->policyFor($key, $call)), $keys);
         $results = [];
         foreach (array_chunk($all, Batch::MAX_ITEMS) as $chunk) {
-            $wanted = array_filter(
-                $chunk,
-                fn (Wanted $one) => !$one->outcome = $this->l1->result($one->key, $one->policy),
-            );
+            foreach ($chunk as $one) {
+                $one->outcome = $this->l1->result($one->key, $one->policy);
+            }
+            $wanted = array_filter($chunk, static fn (Wanted $one): bool => !$one->outcome);
             $sentAt = hrtime(true);
             $reads = $this->reader->entries(array_map(static fn (Wanted $one): string => $one->key, $wanted));
             $this->resolve($wanted, $reads, $sentAt, self::batched($loader));

@@ -10,7 +10,7 @@ use Corral\Options;
 /**
  * The files through which one user's processes on this host share what they know of one deployment.
  *
- * Anyone can create a name in /dev/shm, so nothing is opened until the directory is known to be ours alone.
+ * Anyone can create a name in /dev/shm, so no file counts until the directory is known to be ours alone.
  *
  * @internal
  */
@@ -35,12 +35,14 @@ final class Host
                 ? \trim($address)
                 : throw new InvalidArgumentException('an address must be a string such as "127.0.0.1:7420"');
         }
-        \sort($list);
+        if (\count($list) > 1) {
+            \sort($list);
+        }
         $this->addresses = $list;
         $this->user = \function_exists('posix_geteuid') ? \posix_geteuid() : self::ownerOfNewSocket();
         $parent = $options->stateDirectory ?? (\PHP_OS_FAMILY === 'Linux' ? '/dev/shm' : \sys_get_temp_dir());
         $this->directory = "$parent/corral-$this->user";
-        $this->prefix = $this->directory . '/' . \hash('xxh64', \implode(',', $list));
+        $this->prefix = $this->directory . '/' . \md5(\implode(',', $list));
     }
 
     /** @return resource|null a file that exists, unbuffered and closed on exec */
@@ -75,7 +77,7 @@ final class Host
             . ' until it is, or stateDirectory names another place, this host has no shared breaker, loader cap or L1';
     }
 
-    private function isPrivate(): bool
+    public function isPrivate(): bool
     {
         \clearstatcache();
         $status = @\lstat($this->directory);

@@ -30,6 +30,7 @@ final class Journal
     {
         $journal = new self($file, self::LISTENER);
         $journal->write(0, str_repeat("\0", L1::HEADER + L1::CELLS * L1::CELL));
+        $journal->write(L1::EPOCH, random_bytes(8));
 
         return $journal;
     }

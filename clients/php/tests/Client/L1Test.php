@@ -57,7 +57,7 @@ final class L1Test extends ClientTestCase
         $this->warm('k');
         $page = 'echo $corral->remember("k", null, "abs"), count(preg_grep("/^Corral/", get_declared_classes()));';
 
-        Wait::until('a hit with six classes', fn () => $this->web($page) === 'v6');
+        Wait::until('a hit with five classes', fn () => $this->web($page) === 'v5');
     }
 
     public function testRemoteWritesDropTheirCopiesAndNoOthers(): void
