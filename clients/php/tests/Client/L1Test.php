@@ -51,13 +51,27 @@ final class L1Test extends ClientTestCase
         self::assertSame('hit0', $script->output());
     }
 
-    public function testAHitNeedsNoServerAndLoadsNoTransport(): void
+    public function testAHitLoadsFiveClassesAndNoTransport(): void
     {
         $this->listen();
         $this->warm('k');
         $page = 'echo $corral->remember("k", null, "abs"), count(preg_grep("/^Corral/", get_declared_classes()));';
 
-        Wait::until('a hit with five classes', fn () => $this->web($page) === 'v5');
+        self::assertTrue(Wait::until('a hit with five classes', fn () => $this->web($page) === 'v5'));
+    }
+
+    public function testAFileThatOthersCouldHaveWrittenVouchesForNothing(): void
+    {
+        $this->listen();
+        $this->warm('k');
+        $this->listener->kill();
+        $this->remote()->put('k', 'new', 600);
+        [$file] = glob("{$this->files->path}/corral-*/*.l1");
+        chmod(dirname($file), 0777);
+        // It claims that nothing was written, but cannot know the listener's epoch.
+        file_put_contents($file, pack('q6', hrtime(true) + 1_900_000_000, 0, 0, 0, 0, 0));
+
+        self::assertSame(['hit new', 'hit new'], [$this->read('k'), $this->read('k')]);
     }
 
     public function testRemoteWritesDropTheirCopiesAndNoOthers(): void

@@ -121,7 +121,7 @@ final class ValuesTest extends ClientTestCase
             $bytes[$random->getInt(0, strlen($bytes) - 1)] = "0129:\"OCsE{}\0x"[$random->getInt(0, 13)];
             try {
                 $value = Codec::serialize([\stdClass::class])->decode(Values::unwrap($bytes));
-                self::assertStringNotContainsString('__PHP_Incomplete_Class', print_r($value, true));
+                self::assertStringNotContainsString('__PHP_Incomplete_Class', @print_r($value, true));
             } catch (CodecException) {
                 $refused++;
             }
