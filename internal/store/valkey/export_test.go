@@ -6,3 +6,6 @@ var (
 	LedgerName = ledgerName
 	PoolName   = poolName
 )
+
+// LaneWidth is how many calls for one key may be in flight.
+const LaneWidth = laneWidth

@@ -3,7 +3,6 @@ package valkey_test
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -53,20 +52,21 @@ func TestFrozenValkeyFailsEveryCallInTime(t *testing.T) {
 	l.Expect(storetest.Subscribed)
 	v.Nodes[0].Freeze()
 
-	// The calls span the old connection's death and the attempts to replace it.
+	// The calls overfill a lane, and span the old connection's death and the
+	// attempts to replace it.
 	var calling sync.WaitGroup
 	var slowest atomic.Int64
 	until := time.Now().Add(3 * time.Second)
-	for i := range 3000 {
+	for i := range 2 * valkey.LaneWidth {
 		calling.Go(func() {
-			time.Sleep(time.Duration(i) * 300 * time.Microsecond)
+			time.Sleep(time.Duration(i) * 2 * time.Millisecond)
 			for ; time.Now().Before(until); time.Sleep(50 * time.Millisecond) {
 				began := time.Now()
 				var err error
 				if i%10 == 0 {
 					err = invalidateTag(t, s)
 				} else {
-					err = load(t, s, strconv.Itoa(i)).Err
+					err = load(t, s, "k").Err
 				}
 				if took := int64(time.Since(began)); took > slowest.Load() {
 					slowest.Store(took)

@@ -44,3 +44,11 @@ func TestCallsQueueUpToTheCapAndNoLongerThanTheTimeout(t *testing.T) {
 		}
 	})
 }
+
+func TestConnectionQueueHoldsEveryCallThatCanTimeOutOnIt(t *testing.T) {
+	const silence = 2*pingInterval + pingTimeout
+	waves := int(silence/(store.CallTimeout-2*deadlineGrain)) + 1
+	if calls := waves * len(newLanes().all) * laneWidth; calls >= 1<<ringScale {
+		t.Fatalf("%d calls do not fit a queue of %d", calls, 1<<ringScale)
+	}
+}
