@@ -113,3 +113,16 @@ func TestProxyFaults(t *testing.T) {
 	proxy.Heal()
 	expect(dial(), long, "an answer")
 }
+
+func TestServerStopsAndReturnsOnItsAddresses(t *testing.T) {
+	valkey := testbed.Standalone(t)
+	server := testbed.Serve(t, "--valkey", valkey.URL())
+	if code := server.Terminate(); code != 0 {
+		t.Fatalf("exit code %d", code)
+	}
+	server.Restart()
+	server.AwaitReady()
+	if line := "serving on " + server.Addr() + ", admin on " + server.AdminAddr(); strings.Count(server.Logs(), line) != 2 {
+		t.Fatalf("%q is not printed twice", line)
+	}
+}
