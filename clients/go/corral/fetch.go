@@ -56,6 +56,9 @@ func (l *lookup[T]) fetch(ctx context.Context, load Loader[T]) {
 		q, err := l.ask(ctx, waiting)
 		switch {
 		case err == nil:
+		case waiting && cutShort(err, l.waitEnd(ctx)):
+			next = stepAsk
+			continue
 		case fleet.Away(err):
 			l.fallBack(ctx, load, err)
 			return

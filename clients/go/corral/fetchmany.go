@@ -46,8 +46,8 @@ func (c *Cache[T]) FetchManyResults(ctx context.Context, keys []string, load Bat
 			m.pending = append(m.pending, l)
 		}
 	}
-	for first := true; len(m.pending) > 0; first = false {
-		m.round(ctx, first)
+	for len(m.pending) > 0 {
+		m.round(ctx)
 	}
 
 	results = make(map[string]Result[T], len(keys))
@@ -77,13 +77,15 @@ type manyFetch[T any] struct {
 	load    BatchLoader[T]
 	until   time.Time
 	pending []*lookup[T]
+	// mayWait is false for the first round, and for one after a wait was cut short.
+	mayWait bool
 }
 
-// round asks for every key if it is the first, and otherwise waits for one
-// batch's worth. Then it loads what has fallen to this caller.
-func (m *manyFetch[T]) round(ctx context.Context, first bool) {
-	asked, until := m.pending, time.Time{}
-	if !first {
+// round asks for every pending key, or waits for one batch's worth of them.
+// Then it loads what has fallen to this caller.
+func (m *manyFetch[T]) round(ctx context.Context) {
+	asked, until, waiting := m.pending, time.Time{}, m.mayWait
+	if m.mayWait = true; waiting {
 		asked, until = asked[:min(len(asked), maxBatchItems)], m.until
 	}
 	m.pending = slices.Clone(m.pending[len(asked):])
@@ -99,7 +101,7 @@ func (m *manyFetch[T]) round(ctx context.Context, first bool) {
 		return
 	}
 	// A batch that has a grant returns without waiting for its other keys.
-	waited := !first && !slices.ContainsFunc(queries, func(q *query) bool { return q.grant != nil })
+	waited := waiting && !slices.ContainsFunc(queries, func(q *query) bool { return q.grant != nil })
 
 	var tasks []*task
 	var away []*lookup[T]
@@ -107,9 +109,12 @@ func (m *manyFetch[T]) round(ctx context.Context, first bool) {
 	for i, l := range asked {
 		q := queries[i]
 		if q.err != nil {
-			if !fleet.Away(q.err) {
+			switch {
+			case waiting && cutShort(q.err, until):
+				m.pending, m.mayWait = append(m.pending, l), false
+			case !fleet.Away(q.err):
 				l.fail(q.err)
-			} else if !l.standIn(q.err) {
+			case !l.standIn(q.err):
 				away = append(away, l)
 			}
 			continue
@@ -188,8 +193,11 @@ func (c *Client) acquireAll(ctx context.Context, queries []*query, until time.Ti
 		for part := range slices.Chunk(queries, maxBatchItems) {
 			c.acquire(detached, part, until, false)
 		}
-		c.askAgain(detached, queries, !until.IsZero())
-		for _, q := range queries {
+		for i, q := range queries {
+			if status.Code(q.err) == codes.OutOfRange {
+				q.retried = true
+				c.acquire(detached, queries[i:i+1], time.Time{}, false)
+			}
 			c.answer(q)
 		}
 	}) {
@@ -202,22 +210,4 @@ func (c *Client) acquireAll(ctx context.Context, queries []*query, until time.Ti
 		}
 	}
 	return err
-}
-
-// askAgain repeats, without a wait, the items of a batch that a stopping server
-// cut short while it answered others, and those that did not fit in the reply.
-func (c *Client) askAgain(ctx context.Context, queries []*query, waited bool) {
-	cut := slices.DeleteFunc(slices.Clone(queries), func(q *query) bool { return status.Code(q.err) != codes.Unavailable })
-	if waited && len(cut) > 0 && len(cut) < len(queries) {
-		c.acquire(ctx, cut, time.Time{}, false)
-		for _, q := range cut {
-			q.retried = true
-		}
-	}
-	for i, q := range queries {
-		if status.Code(q.err) == codes.OutOfRange {
-			q.retried = true
-			c.acquire(ctx, queries[i:i+1], time.Time{}, false)
-		}
-	}
 }

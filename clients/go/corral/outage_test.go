@@ -293,3 +293,19 @@ func TestBatchThatWaitsThroughARestartDoesNotFallBack(t *testing.T) {
 	second.open()
 	equal(t, "result", receive(t, got), "map[a:v b:v] <nil>")
 }
+
+func TestWaitOutlastsRestartsThatAreFarApart(t *testing.T) {
+	t.Parallel()
+	srv, g := servertest.Start(t), newGate()
+	fetching(t.Context(), 1, stringCache(connect(t, srv.Peer().Addr())), "k", g.before(returns("v")))
+	g.await(t, 1)
+	client := connect(t, srv.Addr())
+	waiter := fetching(t.Context(), 1, stringCache(client), "k", fails)
+	awaitWaiters(t, client, 1)
+	for range 2 {
+		time.Sleep(1500 * time.Millisecond) // longer than a call is retried for
+		srv.Restart()
+	}
+	g.open()
+	receive(t, waiter).is(t, "v", corral.SourceHit)
+}

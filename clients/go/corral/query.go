@@ -39,7 +39,7 @@ type query struct {
 	resp     *corralv1.AcquireLeaseResponse
 	err      error
 	grant    *grant
-	// retried says that a batch left it unanswered, and it was sent again without a wait.
+	// retried says that a full reply left it out, and it was sent again without a wait.
 	retried bool
 }
 

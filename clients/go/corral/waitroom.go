@@ -5,6 +5,9 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // Each open wait for a key makes the next one gather callers for this much
@@ -119,6 +122,12 @@ func (w *waitRoom) send(ctx context.Context, line *waitLine, next *wait, delay t
 	case line.open == 0:
 		delete(w.lines, next.question)
 	}
+}
+
+// cutShort reports whether a wait failed with time left, as it does when its
+// server stops. Only a request that does not wait can tell whether Corral is away.
+func cutShort(err error, until time.Time) bool {
+	return status.Code(err) == codes.Unavailable && time.Now().Before(until)
 }
 
 // await waits for done. It gives errWaitOver at until, unless that is zero.
