@@ -12,17 +12,35 @@ import (
 
 type commands struct {
 	Serve serveCommand `cmd:"" help:"Run the server."`
+
+	Get getCommand `cmd:"" help:"Print a key's value."`
+
+	Version versionCommand `cmd:"" help:"Print this program's version."`
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
-	parsed := kong.Parse(&commands{},
+	os.Exit(report(ctx, run(ctx, os.Args[1:])))
+}
+
+func run(ctx context.Context, args []string) error {
+	trimEnvironment()
+	parser := kong.Must(&commands{},
 		kong.Name("corral"),
 		kong.Description("Corral decides who rebuilds a cache key."),
-		kong.DefaultEnvars("CORRAL"),
+		kong.DefaultEnvars(envPrefix),
+		kong.PostBuild(trimFlags),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
-	parsed.FatalIfErrorf(parsed.Run())
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		return exitError{err, statusUsage}
+	}
+	return parsed.Run()
 }
