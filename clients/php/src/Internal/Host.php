@@ -45,10 +45,12 @@ final class Host
         $this->prefix = $this->directory . '/' . \md5(\implode(',', $list));
     }
 
-    /** @return resource|null a file that exists, unbuffered and closed on exec */
+    /** @return resource|null the file, unbuffered and closed on exec */
     public function open(string $name, string $mode): mixed
     {
-        $file = $this->isPrivate() ? @\fopen("$this->prefix.$name", $mode . 'e') : false;
+        $path = "$this->prefix.$name";
+        // Asking first keeps the usual cases free of warnings, which some error handlers throw in spite of "@".
+        $file = ($mode === 'c+' || @\file_exists($path)) && $this->isPrivate() ? @\fopen($path, $mode . 'e') : false;
         if ($file === false) {
             return null;
         }
@@ -60,7 +62,7 @@ final class Host
     /** @return resource|null null, after logging why, if the file cannot be shared safely */
     public function create(string $name): mixed
     {
-        if (!$this->isPrivate()) {
+        if (!@\file_exists($this->directory)) {
             @\mkdir($this->directory, 0700);
         }
         $file = $this->open($name, 'c+');
@@ -80,7 +82,7 @@ final class Host
     public function isPrivate(): bool
     {
         \clearstatcache();
-        $status = @\lstat($this->directory);
+        $status = @\file_exists($this->directory) ? @\lstat($this->directory) : false;
 
         return $status !== false && $status['uid'] === $this->user && ($status['mode'] & 0170077) === 0040000;
     }

@@ -139,8 +139,9 @@ final class L1
     public function trustedEpoch(): ?int
     {
         $this->reopen();
+        $usable = $this->enabled && \apcu_enabled() && @\file_exists($this->path) && $this->host->isPrivate();
 
-        return $this->enabled && \apcu_enabled() && $this->host->isPrivate() ? $this->header()[2] ?? null : null;
+        return $usable ? $this->header()[2] ?? null : null;
     }
 
     /** Lets go of the file, which may have been replaced. */

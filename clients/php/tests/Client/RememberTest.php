@@ -271,6 +271,16 @@ final class RememberTest extends ClientTestCase
         $holder->kill();
     }
 
+    public function testOrdinaryCallsRaiseNoWarningNotEvenASilencedOne(): void
+    {
+        $script = $this->php('set_error_handler(fn ($level, $message) => exit($message));
+            $corral->put("a", 1); $corral->invalidate("b");
+            echo json_encode($corral->rememberMany(["a", "b"], 60, fn () => ["b" => 2]));
+        ', 'policies: ["" => new Policy(ttl: 60, l1: true)]');
+
+        self::assertSame('{"a":1,"b":2}', $script->output());
+    }
+
     public function testBadArgumentsAreNamedBeforeAnythingLoads(): void
     {
         $cases = [
