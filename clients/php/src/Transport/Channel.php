@@ -13,8 +13,11 @@ final class Channel
 {
     private const MAX_ATTEMPTS = 3;
 
-    /** The call that is using this process's persistent connections. */
-    private static ?Call $current = null;
+    /** Whether a call is using this process's persistent connections. */
+    private static bool $busy = false;
+
+    /** The persistent socket of that call. */
+    private static ?Socket $inUse = null;
     private static bool $guarded = false;
 
     private ?Socket $socket = null;
@@ -44,26 +47,16 @@ final class Channel
         $deadline = self::deadline($timeoutSeconds);
         $headers = RequestHeaders::common($this->settings, $method, $metadata);
         // A signal handler or coroutine that calls in mid-call gets a connection of its own.
-        $outer = self::$current;
-        for ($attempt = 1;; $attempt++) {
-            $connection = $outer === null ? $this->resume() : null;
-            $call = new Call($connection ?? $this->dial($outer === null, $deadline));
-            $address = $call->connection->socket->address;
-            try {
-                if ($outer === null) {
-                    self::guard($call);
-                }
-                $call->send(RequestHeaders::block($this->settings, $address, $headers, $deadline), $request, $deadline);
+        if (self::$busy) {
+            return $this->attempt(false, $headers, $request, $deadline);
+        }
+        try {
+            self::$busy = true;
 
-                return $call->receiveOnly($deadline);
-            } catch (StatusException $failure) {
-                $this->recover($failure, $call, $attempt, $deadline);
-            } finally {
-                $call->finish();
-                if ($outer === null) {
-                    self::$current = null;
-                }
-            }
+            return $this->attempt(true, $headers, $request, $deadline);
+        } finally {
+            self::$inUse = null;
+            self::$busy = false;
         }
     }
 
@@ -101,15 +94,40 @@ final class Channel
             : throw new StatusException('no time is left for the call', Status::DEADLINE_EXCEEDED, false);
     }
 
+    private function attempt(
+        bool $persistent,
+        #[\SensitiveParameter] string $headers,
+        string $request,
+        float $deadline,
+    ): string {
+        for ($attempt = 1;; $attempt++) {
+            $connection = ($persistent ? $this->resume() : null) ?? $this->dial($persistent, $deadline);
+            if ($persistent) {
+                self::guard($connection->socket);
+            }
+            $call = new Call($connection);
+            try {
+                $block = RequestHeaders::block($this->settings, $connection->socket->address, $headers, $deadline);
+                $call->send($block, $request, $deadline);
+
+                return $call->receiveOnly($deadline);
+            } catch (StatusException $failure) {
+                $this->recover($failure, $call, $attempt, $deadline);
+            } finally {
+                $call->finish();
+            }
+        }
+    }
+
     /** A request that dies in mid-call must cancel it, or the server could grant it a lease that nobody uses. */
-    private static function guard(Call $call): void
+    private static function guard(Socket $socket): void
     {
-        self::$current = $call;
+        self::$inUse = $socket;
         if (!self::$guarded) {
             self::$guarded = true;
             \register_shutdown_function(static function (): void {
-                self::$current?->connection->socket->close();
-                self::$current = null;
+                self::$inUse?->close();
+                self::$busy = false;
             });
         }
     }

@@ -16,6 +16,9 @@ final class Socket
 {
     private const READ_BYTES = 65536;
 
+    /** PHP starts a wait anew after a signal, and runs the handler only when it ends, so waits are short. */
+    private const WAIT_SECONDS = 0.25;
+
     public readonly int $pid;
 
     /** @param resource $stream */
@@ -71,8 +74,14 @@ final class Socket
     /** Runs a stream function, and keeps its first warning from the application's error handler. */
     public static function quietly(#[\SensitiveParameter] \Closure $function, ?string &$warning = null): mixed
     {
-        \set_error_handler(static function (int $level, string $message) use (&$warning): void {
+        \set_error_handler(static function (int $level, string $message, string $file) use (&$warning): bool {
+            // A signal handler's own warning says nothing about the connection.
+            if (\dirname($file) !== __DIR__) {
+                return false;
+            }
             $warning ??= \preg_replace(['/^\w+\(\): (Unable to connect to \S+ )?/', '/\s+/'], ['', ' '], $message);
+
+            return true;
         }, \E_WARNING | \E_NOTICE);
         try {
             return $function();
@@ -108,7 +117,7 @@ final class Socket
     public function read(float $deadline): string
     {
         do {
-            $seconds = $deadline - self::now();
+            $seconds = \min($deadline - self::now(), self::WAIT_SECONDS);
             $bytes = self::quietly(fn () => $this->readWithin($seconds), $warning);
             if ($bytes !== '') {
                 return $bytes;

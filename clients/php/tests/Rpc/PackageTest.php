@@ -21,7 +21,12 @@ final class PackageTest extends TestCase
             'repositories' => [['type' => 'vcs', 'url' => $repository->path], ['packagist.org' => false]],
             'require' => ['corral-cache/corral' => 'dev-main'],
         ]));
-        $environment = ['COMPOSER_HOME' => "$app->path/.composer", 'COMPOSER_DISABLE_NETWORK' => '1'];
+        $environment = [
+            'COMPOSER_HOME' => "$app->path/.composer",
+            // "prime" turns HTTP off and leaves git on, which may then read local repositories only.
+            'COMPOSER_DISABLE_NETWORK' => 'prime',
+            'GIT_ALLOW_PROTOCOL' => 'file',
+        ];
         (new Process(['composer', 'install', '--no-interaction'], $environment, $app->path))->output(120);
 
         $example = Docs::example('php-stubs.md', 'Fast stubs', $server->address);

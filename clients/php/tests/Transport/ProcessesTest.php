@@ -82,17 +82,15 @@ final class ProcessesTest extends TestCase
         $token = $this->calls->acquire('outer')->leaseToken;
         $process = $this->php(<<<'PHP'
             pcntl_async_signals(true);
-            pcntl_signal(SIGALRM, fn () => print($calls->get('inner') . "\n"));
+            pcntl_signal(SIGALRM, fn () => print(@hex2bin('warns') . $calls->get('inner') . "\n"));
             $calls->get('warm-up');
             pcntl_alarm(1);
-            echo "waiting\n";
             echo $calls->acquire('outer', 25_000)->entry->value, "\n";
             PHP);
-        $process->readLine();
-        usleep(1_100_000);
+        self::assertSame('from the handler', $process->readLine());
         $this->calls->fill('outer', $token, 'from the call');
 
-        self::assertSame("waiting\nfrom the handler\nfrom the call\n", $process->output());
+        self::assertSame("from the handler\nfrom the call\n", $process->output());
     }
 
     public function testAKilledHolderLosesItsLeaseThoughAProgramThatItSpawnedLives(): void
