@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"strings"
 
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"google.golang.org/grpc"
@@ -39,6 +40,11 @@ func (s *Server) interceptors() []grpc.ServerOption {
 	})
 	unary = append(unary, recovery.UnaryServerInterceptor(recovered))
 	stream = append(stream, recovery.StreamServerInterceptor(recovered))
+
+	if s.options.Tokens != nil {
+		unary = append(unary, auth.UnaryServerInterceptor(s.authenticate), authorizeUnary)
+		stream = append(stream, auth.StreamServerInterceptor(s.authenticate), authorizeStream)
+	}
 
 	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(unary...), grpc.ChainStreamInterceptor(stream...)}
 }

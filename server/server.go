@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -12,12 +13,15 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/access"
 	"github.com/corral-cache/corral/internal/events"
 	"github.com/corral-cache/corral/internal/store"
 	"github.com/corral-cache/corral/leases"
@@ -32,6 +36,10 @@ type Options struct {
 	MaxValue int
 	// MaxWaiters bounds the keys being waited for, counted once for each call.
 	MaxWaiters int
+	// TLS, if set, is required of every connection.
+	TLS *tls.Config
+	// Tokens, if set, returns what a bearer token may do, or nil for an unknown one.
+	Tokens func(token string) access.Grant
 }
 
 // Server is one Corral server.
@@ -63,7 +71,12 @@ func New(options Options) *Server {
 		Identify:   callerName,
 	})
 
+	transport := insecure.NewCredentials()
+	if options.TLS != nil {
+		transport = credentials.NewTLS(options.TLS)
+	}
 	s.grpc = grpc.NewServer(append(s.interceptors(),
+		grpc.Creds(transport),
 		grpc.MaxRecvMsgSize(maxRequest),
 		// The server sends no pings: PHP cannot answer one in mid-query, and would
 		// lose its lease. TCP keepalive, set by Listen, finds vanished hosts.

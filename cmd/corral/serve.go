@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 const drainTime = 3 * time.Second
 
 type serveCommand struct {
-	Listen      string     `default:"127.0.0.1:7420" help:"Address for gRPC."`
+	Listen      string     `default:"127.0.0.1:7420" help:"Address for gRPC: HOST:PORT or unix:PATH."`
 	AdminListen string     `default:"127.0.0.1:7421" help:"Address for probes."`
 	Valkey      string     `help:"Valkey to keep entries in. Without it, they are kept in this process." placeholder:"URL"`
 	Embedded    bool       `help:"Allow the embedded store off loopback. Each server then has a cache of its own."`
@@ -28,6 +29,8 @@ type serveCommand struct {
 	MaxMemory   byteSize   `default:"256MiB" help:"Memory for the embedded store's entries."`
 	MaxValue    byteSize   `default:"8MiB" help:"Size of the largest value, up to 32MiB."`
 	LogLevel    slog.Level `default:"info" help:"debug (logs every call), info, warn or error."`
+
+	Access accessFlags `embed:"" group:"Access"`
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
@@ -35,26 +38,36 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return errors.New("--max-value: the limit is 32MiB")
 	}
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
-	listener, err := server.Listen(ctx, c.Listen)
+	options := server.Options{Logger: logger, MaxValue: int(c.MaxValue)}
+	if err := c.Access.configure(ctx, &options); err != nil {
+		return err
+	}
+	listener, err := c.Access.listen(ctx, c.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	adminListener, err := server.Listen(ctx, c.AdminListen)
+	defer listener.Close()
+	adminListener, err := c.Access.listen(ctx, c.AdminListen)
 	if err != nil {
 		return fmt.Errorf("--admin-listen: %w", err)
 	}
+	defer adminListener.Close()
 	shared, err := c.openStore(listener.Addr(), logger)
 	if err != nil {
 		return err
 	}
 	defer shared.Close()
+	if err := cmp.Or(c.Access.check("--listen", listener), c.Access.check("--admin-listen", adminListener)); err != nil {
+		return err
+	}
 
-	srv := server.New(server.Options{Store: shared, Logger: logger, MaxValue: int(c.MaxValue)})
+	options.Store = shared
+	srv := server.New(options)
 	admin := &http.Server{Handler: srv.AdminHandler(), ReadHeaderTimeout: 5 * time.Second}
 	failed := make(chan error, 2)
 	go func() { failed <- srv.Serve(listener) }()
 	go func() { failed <- admin.Serve(adminListener) }()
-	fmt.Printf("corral: serving on %s, admin on %s\n", listener.Addr(), adminListener.Addr())
+	fmt.Printf("corral: serving on %s, admin on %s\n", addressOf(listener), addressOf(adminListener))
 
 	select {
 	case <-ctx.Done():

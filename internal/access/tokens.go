@@ -1,0 +1,137 @@
+// Package access decides who may call a server: bearer tokens with their rights,
+// and TLS certificates. It follows their files as they are rotated.
+package access
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Right is what a token may do. Each includes those before it.
+type Right int
+
+// The rights.
+const (
+	Read Right = iota + 1
+	Write
+	Admin
+)
+
+var rightNames = []string{Read: "read", Write: "write", Admin: "admin"}
+
+func (r Right) String() string { return rightNames[r] }
+
+// Grant is what one token may do, by namespace.
+type Grant map[string]Right
+
+const everyNamespace = "*"
+
+// Everything is the grant of a token without limits.
+func Everything() Grant { return Grant{everyNamespace: Admin} }
+
+// Allows reports whether the grant has a right in a namespace.
+func (g Grant) Allows(right Right, namespace string) bool {
+	return g[everyNamespace] >= right || g[namespace] >= right
+}
+
+// AllowsSomewhere reports whether the grant has a right in any namespace.
+func (g Grant) AllowsSomewhere(right Right) bool {
+	for _, has := range g {
+		if has >= right {
+			return true
+		}
+	}
+	return false
+}
+
+// Tokens maps tokens to their grants. It keeps only their digests, so the time
+// that a lookup takes says nothing about a token.
+type Tokens map[[sha256.Size]byte]Grant
+
+// Lookup returns a token's grant, or nil.
+func (t Tokens) Lookup(token string) Grant { return t[sha256.Sum256([]byte(token))] }
+
+// Add gives a token a right in namespaces, beside any that it has.
+func (t Tokens) Add(token string, right Right, namespaces ...string) error {
+	if token == "" {
+		return errors.New("the token is empty")
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("the token must be printable ASCII without spaces")
+	}
+	digest := sha256.Sum256([]byte(token))
+	if t[digest] == nil {
+		t[digest] = Grant{}
+	}
+	for _, namespace := range namespaces {
+		t[digest][namespace] = max(t[digest][namespace], right)
+	}
+	return nil
+}
+
+// OneToken returns a single token that may do everything.
+func OneToken(token string) (Tokens, error) {
+	tokens := Tokens{}
+	return tokens, tokens.Add(strings.TrimSpace(token), Admin, everyNamespace)
+}
+
+var (
+	lineBreak     = regexp.MustCompile(`\r\n|\r|\n`)
+	comment       = regexp.MustCompile(`(^|\s)#.*`)
+	spacedComma   = regexp.MustCompile(`\s*,\s*`)
+	namespaceName = regexp.MustCompile(`^([A-Za-z0-9._-]{1,64}|\*)$`)
+)
+
+// ParseTokens reads lines of "TOKEN RIGHT NAMESPACE,NAMESPACE". Its errors quote
+// nothing of the file, since any misplaced word may be a secret.
+func ParseTokens(file []byte) (Tokens, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+	if err != nil {
+		return nil, fmt.Errorf("not text: %w", err)
+	}
+	tokens := Tokens{}
+	for i, line := range lineBreak.Split(string(text), -1) {
+		fields := strings.Fields(spacedComma.ReplaceAllString(comment.ReplaceAllString(line, ""), ","))
+		if len(fields) == 0 {
+			continue
+		}
+		if err := tokens.addLine(fields); err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	if len(tokens) == 0 {
+		return nil, errors.New("there is no token in it")
+	}
+	return tokens, nil
+}
+
+func (t Tokens) addLine(fields []string) error {
+	if len(fields) != 3 {
+		return fmt.Errorf("want 3 columns between spaces (a token; read, write or admin; namespaces between commas, or *), not %d", len(fields))
+	}
+	if strings.ContainsAny(fields[0], `"'`) {
+		return errors.New("the token has a quotation mark; write it bare")
+	}
+	var right Right
+	for name := range strings.SplitSeq(strings.ToLower(fields[1]), ",") {
+		index := slices.Index(rightNames, name)
+		if index < int(Read) {
+			return errors.New("the second column must be read, write or admin")
+		}
+		right = max(right, Right(index))
+	}
+	namespaces := strings.Split(fields[2], ",")
+	for _, namespace := range namespaces {
+		if !namespaceName.MatchString(namespace) {
+			return errors.New("the third column must be *, or namespaces of up to 64 letters, digits, '.', '_' and '-'")
+		}
+	}
+	return t.Add(fields[0], right, namespaces...)
+}

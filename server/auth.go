@@ -1,0 +1,87 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/access"
+)
+
+type grantKey struct{}
+
+// authenticate is the auth.AuthFunc: it puts the token's grant in the context.
+func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
+	token, err := auth.AuthFromMD(ctx, "bearer")
+	if err != nil {
+		return nil, status.Error(codes.Unauthenticated, "this server needs a bearer token")
+	}
+	grant := s.options.Tokens(strings.TrimSpace(token))
+	if grant == nil {
+		return nil, status.Error(codes.Unauthenticated, "this server does not know the token")
+	}
+	return context.WithValue(ctx, grantKey{}, grant), nil
+}
+
+// AuthFuncOverride lets probes in without a token.
+func (*healthService) AuthFuncOverride(ctx context.Context, _ string) (context.Context, error) {
+	return ctx, nil
+}
+
+// rightFor is what a method needs. AcquireLease needs write: a lease that its
+// holder may not fill would only keep others waiting.
+func rightFor(method string) access.Right {
+	switch method {
+	case corralv1.CacheService_GetStale_FullMethodName, corralv1.CacheService_BatchGetStale_FullMethodName,
+		corralv1.CacheService_Subscribe_FullMethodName:
+		return access.Read
+	}
+	if strings.HasPrefix(method, "/corral.v1.CacheService/") {
+		return access.Write
+	}
+	return access.Admin
+}
+
+// authorize checks the caller's grant against a request's namespace. Requests
+// without one, those of health and reflection, need no right.
+func authorize(ctx context.Context, method string, request any) error {
+	named, ok := request.(namespaced)
+	if !ok {
+		return nil
+	}
+	namespace, err := namespaceOf(named.GetNamespace())
+	grant, _ := ctx.Value(grantKey{}).(access.Grant)
+	if right := rightFor(method); !grant.Allows(right, namespace) {
+		return cmp.Or(err, status.Errorf(codes.PermissionDenied, "the token lacks the right %q in namespace %q", right, namespace))
+	}
+	return nil
+}
+
+func authorizeUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if err := authorize(ctx, info.FullMethod, request); err != nil {
+		return nil, err
+	}
+	return handler(ctx, request)
+}
+
+func authorizeStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return handler(service, authorizedStream{stream, info.FullMethod})
+}
+
+type authorizedStream struct {
+	grpc.ServerStream
+	method string
+}
+
+func (s authorizedStream) RecvMsg(request any) error {
+	if err := s.ServerStream.RecvMsg(request); err != nil {
+		return err
+	}
+	return authorize(s.Context(), s.method, request)
+}
