@@ -21,12 +21,8 @@ final class PackageTest extends TestCase
             'repositories' => [['type' => 'vcs', 'url' => $repository->path], ['packagist.org' => false]],
             'require' => ['corral-cache/corral' => 'dev-main'],
         ]));
-        $environment = [
-            'COMPOSER_HOME' => "$app->path/.composer",
-            // "prime" turns HTTP off and leaves git on, which may then read local repositories only.
-            'COMPOSER_DISABLE_NETWORK' => 'prime',
-            'GIT_ALLOW_PROTOCOL' => 'file',
-        ];
+        // With Packagist off, git is the only way out, and it may read local repositories only.
+        $environment = ['COMPOSER_HOME' => "$app->path/.composer", 'GIT_ALLOW_PROTOCOL' => 'file'];
         (new Process(['composer', 'install', '--no-interaction'], $environment, $app->path))->output(120);
 
         $example = Docs::example('php-stubs.md', 'Fast stubs', $server->address);
