@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/corral-cache/corral/clients/go/corral"
+	"github.com/corral-cache/corral/internal/terminal"
 )
 
 var namespacePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{0,64}$`)
@@ -23,7 +24,7 @@ var namespacePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{0,64}$`)
 // connectFlags is embedded in every command that calls a server.
 type connectFlags struct {
 	Addr      string        `short:"a" group:"Connection" default:"${addr=127.0.0.1:7420}" placeholder:"ADDR" help:"${addr_help=Servers, as host:port or unix:/path, with commas between. The default is 127.0.0.1:7420.}"`
-	Namespace string        `short:"n" group:"Connection" default:"default" placeholder:"NAME" help:"${namespace_help=Namespace. The default is named default.}"`
+	Namespace string        `short:"n" group:"Connection" default:"default" placeholder:"NAME" help:"${namespace_help=Namespace. The default is \"default\".}"`
 	Token     string        `group:"Connection" placeholder:"TOKEN" help:"Bearer token."`
 	Timeout   time.Duration `group:"Connection" default:"2s" help:"How long a server may be silent."`
 	JSON      bool          `help:"Print JSON."`
@@ -41,6 +42,9 @@ func (f *connectFlags) addresses() []string {
 	}
 	return addresses
 }
+
+// servers is --addr, for a message.
+func (f *connectFlags) servers() string { return terminal.Line(strings.Join(f.addresses(), ",")) }
 
 // options turns the flags into the Go client's options.
 func (f *connectFlags) options() (corral.Options, error) {
@@ -122,9 +126,7 @@ func (f *connectFlags) connect(ctx context.Context) (*serverConn, error) {
 }
 
 // explain is the error of a call to any of the servers.
-func (f *connectFlags) explain(err error) error {
-	return explain(strings.Join(f.addresses(), ","), err)
-}
+func (f *connectFlags) explain(err error) error { return explain(f.servers(), err) }
 
 // transportNoise is what gRPC wraps around the cause of a failed connection.
 var transportNoise = regexp.MustCompile(`^.*connection error: desc = "(?:transport: )?(?:Error while dialing: )?(.*)"$`)
@@ -142,6 +144,8 @@ func explain(address string, err error) error {
 	switch code := status.Code(err); {
 	case code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded):
 		cause = "no answer in time (see --timeout)"
+	case errors.Is(err, context.Canceled):
+		cause = "interrupted"
 	case code == codes.Unauthenticated:
 		cause += " (see --token)"
 	case strings.Contains(cause, "server preface"):

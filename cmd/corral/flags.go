@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,12 +21,14 @@ func (e *exact) Decode(ctx *kong.DecodeContext) error {
 	return err
 }
 
-func texts(names []exact) []string {
+// distinct returns the names without repeats.
+func distinct(names []exact) []string {
 	all := make([]string, len(names))
 	for i, name := range names {
 		all[i] = string(name)
 	}
-	return all
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // trimEnvironment drops the white space that files and editors leave around a

@@ -37,7 +37,7 @@ func (c *getCommand) Run(ctx context.Context) error {
 	// Get writes nothing, so any policy will do.
 	values := corral.NewCache[[]byte](client, corral.Policy{TTL: corral.Forever}, corral.WithCodec(corral.Raw{}))
 	result, err := values.Get(ctx, key)
-	place := fmt.Sprintf("%s in namespace %s at %s", terminal.Word(corral.StoredKey(key)), c.Namespace, strings.Join(c.addresses(), ","))
+	place := fmt.Sprintf("%s in namespace %s at %s", terminal.Word(corral.StoredKey(key)), c.Namespace, c.servers())
 	state, absent := "hit", error(nil)
 	switch {
 	case errors.Is(err, corral.ErrMiss):

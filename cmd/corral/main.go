@@ -13,7 +13,11 @@ import (
 type commands struct {
 	Serve serveCommand `cmd:"" help:"Run the server."`
 
-	Get getCommand `cmd:"" help:"Print a key's value."`
+	Demo       demoCommand       `cmd:"" help:"Show a stampede with and without Corral. It needs nothing else."`
+	Get        getCommand        `cmd:"" help:"Print a key's value."`
+	Invalidate invalidateCommand `cmd:"" help:"Invalidate keys, tags or a namespace."`
+	Watch      watchCommand      `cmd:"" help:"Print invalidations as they happen."`
+	Drill      drillCommand      `cmd:"" help:"Load-test a deployment's cold path."`
 
 	Version versionCommand `cmd:"" help:"Print this program's version."`
 }

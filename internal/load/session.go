@@ -1,0 +1,112 @@
+package load
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/corral-cache/corral/clients/go/corral"
+)
+
+const (
+	// staleTime also bounds how long a killed process's values outlive their TTL.
+	staleTime    = time.Minute
+	cleanUpTime  = 30 * time.Second
+	maxNamespace = 64
+	valueBytes   = 1024
+)
+
+var (
+	errFellBack = errors.New("a call fell back to the origin: the server was away or overloaded")
+	value       = strings.Repeat("v", valueBytes)
+)
+
+// Session is the side with Corral: several clients, each with connections of its
+// own like a process of an application, in a namespace that nobody else uses.
+type Session struct {
+	namespace string
+	clients   []*corral.Client
+	caches    []*corral.Cache[string]
+	// janitor outlives the clients, whose Close ends their rebuilds.
+	janitor *corral.Client
+	keys    sync.Map
+}
+
+// Open connects the clients. Their namespace is options.Namespace and a random suffix.
+func Open(ctx context.Context, address string, options corral.Options, clients int) (*Session, error) {
+	suffix := "-" + strings.ToLower(rand.Text()[:10])
+	options.Namespace = options.Namespace[:min(len(options.Namespace), maxNamespace-len(suffix))] + suffix
+	janitor, err := corral.Connect(address, options)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{namespace: options.Namespace, janitor: janitor}
+	policy := corral.Policy{TTL: staleTime, Stale: staleTime, Jitter: corral.Off, Beta: corral.Off}
+	for range clients {
+		client, err := corral.Connect(address, options)
+		if err == nil {
+			s.clients = append(s.clients, client)
+			err = client.Ping(ctx)
+		}
+		if err != nil {
+			return nil, errors.Join(err, s.Close(ctx))
+		}
+		s.caches = append(s.caches, corral.NewCache[string](client, policy, corral.WithCodec(corral.Raw{})))
+	}
+	return s, nil
+}
+
+// Namespace is where the session's keys are.
+func (s *Session) Namespace() string { return s.namespace }
+
+// Fetch implements Cache. A fallback is an error, since it measures no server.
+func (s *Session) Fetch(ctx context.Context, caller int, key string, ttl time.Duration, rebuild func()) error {
+	s.keys.LoadOrStore(key, nil)
+	result, err := s.caches[caller%len(s.caches)].FetchResult(ctx, key, func(_ context.Context, item *corral.Item) (string, error) {
+		rebuild()
+		item.SetTTL(ttl)
+		return value, nil
+	})
+	if result.Source == corral.SourceFallback {
+		return errFellBack
+	}
+	return err
+}
+
+// AwaitFresh waits until a rebuild in the background has stored the key, or ctx ends.
+func (s *Session) AwaitFresh(ctx context.Context, key string) error {
+	for {
+		if result, err := s.caches[0].Get(ctx, key); err != nil || result.Source == corral.SourceHit {
+			return err
+		}
+		Sleep(ctx, 10*time.Millisecond)
+	}
+}
+
+// Invalidate implements Cache. It names every key that was fetched, because
+// invalidating a namespace scans the whole store, which may be a large one.
+func (s *Session) Invalidate(ctx context.Context) error {
+	var keys []string
+	for key := range s.keys.Range {
+		keys = append(keys, key.(string))
+	}
+	return s.janitor.InvalidateKeys(ctx, keys...)
+}
+
+// Close ends the clients and removes their values, even if ctx has ended.
+func (s *Session) Close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
+	defer cancel()
+	var errs []error
+	for _, client := range s.clients {
+		errs = append(errs, client.Close())
+	}
+	if err := errors.Join(append(errs, s.Invalidate(ctx), s.janitor.Close())...); err != nil {
+		return fmt.Errorf("cleaning up: %w", err)
+	}
+	return nil
+}
