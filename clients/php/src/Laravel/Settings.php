@@ -1,0 +1,198 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Laravel;
+
+use Corral\Client;
+use Corral\Codec;
+use Corral\Exception\InvalidArgumentException;
+use Corral\Internal\Text;
+use Corral\Options;
+use Corral\Policy;
+use Corral\Transport\Tls;
+use Illuminate\Container\Container;
+use Illuminate\Contracts\Config\Repository as Config;
+use Illuminate\Support\Str;
+use Psr\Log\LoggerInterface;
+
+/**
+ * Reads a store's entry in config/cache.php. Any value may be the text that env() gives.
+ *
+ * @internal
+ */
+final class Settings
+{
+    /** The first three are Laravel's own. */
+    private const STORE = [
+        'driver', 'store', 'name', 'address', 'lock_store', 'namespace', 'prefix', 'token', 'tls', 'policies',
+        'answers', 'throw', 'events', 'timeout', 'max_fallbacks', 'state_directory', 'client_name',
+    ];
+    private const TLS = ['ca_file' => 'text', 'cert_file' => 'text', 'key_file' => 'text', 'server_name' => 'text'];
+    private const POLICY = [
+        'stale' => 'number', 'stale_if_error' => 'number', 'jitter' => 'number', 'not_found_ttl' => 'number',
+        'beta' => 'number', 'wait' => 'number', 'max_hold' => 'number', 'max_waiters' => 'integer', 'pool' => 'text',
+        'pool_limit' => 'integer', 'require_fresh' => 'flag', 'l1' => 'flag', 'l1_lifetime' => 'number',
+        'settle' => 'number', 'codec' => 'codec', 'compress' => 'flag',
+    ];
+
+    /**
+     * @param array<array-key, mixed> $values
+     * @param list<string> $known
+     * @param string $path of these values within the store's entry
+     */
+    public function __construct(
+        #[\SensitiveParameter] private readonly array $values,
+        private readonly Config $config,
+        array $known = self::STORE,
+        private readonly string $path = '',
+    ) {
+        foreach (array_diff(array_keys($values), $known) as $name) {
+            throw $this->invalid("$name", 'is unknown; the settings are ' . implode(', ', $known));
+        }
+    }
+
+    public function connect(?LoggerInterface $logger): Client
+    {
+        $address = $this->values['address'] ?? null;
+
+        return Client::connect(is_array($address) ? $address : $this->text('address') ?? '127.0.0.1:7420', new Options(
+            namespace: $this->text('namespace') ?? 'default',
+            token: $this->text('token'),
+            tls: $this->tls(),
+            policies: $this->policies(),
+            logger: $logger,
+            timeout: $this->number('timeout') ?? 1.0,
+            maxFallbacks: $this->integer('max_fallbacks') ?? 16,
+            traceparent: self::traceparent(...),
+            stateDirectory: $this->text('state_directory'),
+            clientName: $this->text('client_name'),
+        ));
+    }
+
+    public function prefix(): string
+    {
+        $prefix = (string) ($this->values['prefix'] ?? $this->config->get('cache.prefix'));
+
+        // Or "shop1" with the key "1a" would be "shop11" with the key "a".
+        return ctype_alnum(substr($prefix, -1)) ? "$prefix:" : $prefix;
+    }
+
+    public function text(string $name): ?string
+    {
+        $value = $this->values[$name] ?? '';
+        $text = is_string($value) || is_int($value) ? trim("$value") : throw $this->invalid($name, 'must be text');
+
+        return $text === '' ? null : $text;
+    }
+
+    public function flag(string $name): ?bool
+    {
+        return $this->filtered($name, FILTER_VALIDATE_BOOL, 'true or false');
+    }
+
+    public function number(string $name): ?float
+    {
+        return $this->filtered($name, FILTER_VALIDATE_FLOAT, 'a number, with no unit');
+    }
+
+    public function integer(string $name): ?int
+    {
+        return $this->filtered($name, FILTER_VALIDATE_INT, 'a whole number');
+    }
+
+    public function codec(string $name): ?Codec
+    {
+        return match (strtolower($this->text($name) ?? '')) {
+            '' => null,
+            'json' => Codec::json(),
+            'serialize' => $this->serialize(),
+            default => throw $this->invalid($name, 'must be serialize or json'),
+        };
+    }
+
+    private function serialize(): Codec
+    {
+        return Codec::serialize($this->config->get('cache.serializable_classes') ?? true);
+    }
+
+    private function tls(): ?Tls
+    {
+        $tls = $this->values['tls'] ?? null;
+        if (is_array($tls)) {
+            return new Tls(...$this->arguments($tls, self::TLS, 'tls'));
+        }
+
+        return $this->flag('tls') ? new Tls() : null;
+    }
+
+    /** @return array<array-key, Policy> */
+    private function policies(): array
+    {
+        $answers = new Answers($this->table('answers'));
+        // An early refresh runs a callback after its call has returned, which remember() never does on other stores.
+        $policies = ['' => new Policy(beta: 0, codec: $this->serialize(), isAnswer: $answers->include(...))];
+        foreach ($this->table('policies') as $prefix => $fields) {
+            $path = "policies.$prefix";
+            $arguments = is_array($fields)
+                ? $this->arguments($fields, self::POLICY, $path)
+                : throw $this->invalid($path, 'must be an array: policies are listed by key prefix');
+            try {
+                $policy = new Policy(...$arguments);
+            } catch (InvalidArgumentException $failure) {
+                throw $this->invalid($path, 'is out of range: ' . $failure->getMessage());
+            }
+            $prefix = rtrim("$prefix", '*');
+            $stored = $prefix === '' ? '' : $this->prefix() . $prefix;
+            $policies[$stored] = ($policies[$stored] ?? $policy)->with($policy);
+        }
+
+        return $policies;
+    }
+
+    /**
+     * @param array<array-key, mixed> $values
+     * @param array<string, string> $readers the method that reads each setting
+     * @return array<string, mixed> by parameter name
+     */
+    private function arguments(array $values, array $readers, string $path): array
+    {
+        $section = new self($values, $this->config, array_keys($readers), "$path.");
+        $arguments = [];
+        foreach (array_keys($values) as $name) {
+            $arguments[Str::camel($name)] = $section->{$readers[$name]}($name);
+        }
+
+        return $arguments;
+    }
+
+    /** @return array<array-key, mixed> */
+    private function table(string $name): array
+    {
+        $value = $this->values[$name] ?? [];
+
+        return is_array($value) ? $value : throw $this->invalid($name, 'must be an array');
+    }
+
+    private function filtered(string $name, int $filter, string $expected): mixed
+    {
+        $value = $this->values[$name] ?? '';
+
+        return $value === ''
+            ? null
+            : filter_var($value, $filter, FILTER_NULL_ON_FAILURE) ?? throw $this->invalid($name, "must be $expected");
+    }
+
+    private function invalid(string $name, string $problem): InvalidArgumentException
+    {
+        return new InvalidArgumentException('the Corral setting ' . Text::quote($this->path . $name) . " $problem");
+    }
+
+    /** Octane gives each request a container of its own, so none is kept. */
+    private static function traceparent(): ?string
+    {
+        $app = Container::getInstance();
+
+        return $app->resolved('request') ? $app['request']->headers->get('traceparent') : null;
+    }
+}
