@@ -8,7 +8,7 @@ export CORRAL_EXT_GRPC := $(TOOLS)/php-grpc
 PHPUNITFLAGS :=
 PHPUNIT = /usr/bin/phpunit -c $(PHP_DIR)/phpunit.xml $(PHPUNITFLAGS)
 
-.PHONY: test-php test-php85 test-php-deps lint-php
+.PHONY: test-php test-php85 test-php-deps lint-php bench-php-stubs
 
 test: test-php test-php85
 lint: lint-php
@@ -25,6 +25,9 @@ test-php85: test-php-deps test-binary ## Run the PHP tests that need nothing but
 	@$(INSTALL) conda php85 php=8.5
 	"$(TOOLS)/php85/bin/php" -d include_path=.:/usr/share/php -d error_reporting='E_ALL & ~E_DEPRECATED' \
 		$(PHPUNIT) --exclude-group system-php
+
+bench-php-stubs: test-php-deps test-deps build ## Time a hit through the PHP stubs against phpredis
+	CORRAL_BIN="$(CURDIR)/dist/corral" php $(PHP_DIR)/bench/stubs.php
 
 test-php-deps:
 	@$(INSTALL) debian php-cli php-fpm php-apcu php-redis php-mbstring php-xml phpunit composer git nginx openssl \

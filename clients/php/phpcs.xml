@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <ruleset name="Corral">
     <file>autoload.php</file>
+    <file>bench</file>
     <file>src</file>
     <file>tests</file>
     <file>../../gen/php/fast</file>
