@@ -258,3 +258,21 @@ func TestManyWaitersCostFewCalls(t *testing.T) {
 		t.Fatalf("2,000 waiters made %d calls", n)
 	}
 }
+
+func TestCallersThatShareAGrantRunOneLoader(t *testing.T) {
+	t.Parallel()
+	_, cache := start(t)
+	var loads atomic.Int32
+	var callers sync.WaitGroup
+	for range 16 {
+		callers.Go(func() {
+			for _, key := range numbered(100) {
+				if got := fetch(t.Context(), cache, key, counted(&loads, returns(key))); got.Value != key {
+					t.Errorf("got %+v for %s", got, key)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	equal(t, "loads", loads.Load(), 100)
+}

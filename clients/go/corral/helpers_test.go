@@ -282,3 +282,8 @@ func numbered(n int) []string {
 	}
 	return keys
 }
+
+func wantBusy(t *testing.T, err error) {
+	t.Helper()
+	_ = errorAs[*corral.BusyError](t, err)
+}

@@ -58,7 +58,7 @@ func TestOverdueHolderDoesNotDisturbItsSuccessor(t *testing.T) {
 		second := fetching(t.Context(), 1, cache, "k", g.before(returns("new")))
 		g.await(t, 1)
 		finish()
-		errorAs[*corral.BusyError](t, fetch(t.Context(), cache, "k", returns("third"), corral.Wait(0)).err)
+		wantBusy(t, fetch(t.Context(), cache, "k", returns("third"), corral.Wait(0)).err)
 		g.open()
 		receive(t, second).is(t, "new")
 	})
@@ -138,7 +138,7 @@ func TestLoadersThatNeedEachOtherEndWithinTheWait(t *testing.T) {
 	if errP == nil {
 		errP = errQ
 	}
-	errorAs[*corral.BusyError](t, errP)
+	wantBusy(t, errP)
 }
 
 func TestForcedRefreshesOfDifferentKeysRunTogether(t *testing.T) {
@@ -258,7 +258,7 @@ func TestMaxWaitersShedsCallers(t *testing.T) {
 	g.await(t, 1)
 	waiters := fetching(t.Context(), 3, cache, "k", fails)
 	awaitWaiters(t, client, 3)
-	errorAs[*corral.BusyError](t, fetch(t.Context(), cache, "k", fails).err)
+	wantBusy(t, fetch(t.Context(), cache, "k", fails).err)
 	g.open()
 	for range 3 {
 		receive(t, waiters).is(t, "v")

@@ -45,9 +45,9 @@ func TestFallbackLoadsAreBounded(t *testing.T) {
 		answers[key] = fetching(t.Context(), 1, cache, key, load)
 	}
 	g.await(t, 3)
-	errorAs[*corral.BusyError](t, fetch(t.Context(), cache, "late", load, corral.Wait(500*time.Millisecond)).err)
+	wantBusy(t, fetch(t.Context(), cache, "late", load, corral.Wait(500*time.Millisecond)).err)
 	_, err := cache.FetchMany(t.Context(), []string{"a", "b"}, echo(nil), corral.Wait(0))
-	errorAs[*corral.BusyError](t, err)
+	wantBusy(t, err)
 	g.open()
 	for key, each := range answers {
 		receive(t, each).is(t, key, corral.SourceFallback)
@@ -193,7 +193,7 @@ func TestLeaseIsHeldAgainWhenItsServerGoesSilent(t *testing.T) {
 	time.Sleep(5 * time.Second)
 	// Unless a newer hold has replaced it, the end of the first frees the lease.
 	first.Heal()
-	errorAs[*corral.BusyError](t, fetch(t.Context(), stringCache(connect(t, srv.Addr())), "k", returns("second"), corral.Wait(500*time.Millisecond)).err)
+	wantBusy(t, fetch(t.Context(), stringCache(connect(t, srv.Addr())), "k", returns("second"), corral.Wait(500*time.Millisecond)).err)
 	g.open()
 	receive(t, holder).is(t, "v", corral.SourceRebuilt)
 }
