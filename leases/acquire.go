@@ -178,15 +178,14 @@ func (a *acquisition) sleep(ctx context.Context) {
 	timer := time.NewTimer(time.Until(end))
 	defer timer.Stop()
 
-	var err error
 	select {
 	case <-a.wake:
 	case <-timer.C:
 	case <-ctx.Done():
-		err = ctx.Err()
 	case <-a.stopping:
-		err = ErrStopping
 	}
+	a.yield(ctx)
+	err := a.interrupted(ctx)
 	for _, k := range a.open {
 		if err != nil {
 			a.settle(k, nil, err)

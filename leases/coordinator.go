@@ -28,8 +28,6 @@ type Options struct {
 	MaxWaiters int
 	// Identify names the caller of a write, for operators.
 	Identify func(ctx context.Context) string
-	// Random replaces the source of ids and draws. It must be safe for concurrent use.
-	Random func() uint64
 }
 
 // Result is the answer to one request of a batch.
@@ -45,7 +43,10 @@ type Coordinator struct {
 	events   Publisher
 	logger   *slog.Logger
 	identify func(ctx context.Context) string
-	random   func() uint64
+	// The simulation replaces random, and has yield put in order the goroutines
+	// that wake together, so that a seed decides a whole run.
+	random func() uint64
+	yield  func(ctx context.Context)
 
 	lanes   lanes
 	watches watches
@@ -67,14 +68,12 @@ func New(options Options) *Coordinator {
 		events:   options.Events,
 		logger:   cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		identify: options.Identify,
-		random:   options.Random,
+		random:   rand.Uint64,
+		yield:    func(context.Context) {},
 		stopping: make(chan struct{}),
 	}
 	if c.identify == nil {
 		c.identify = func(context.Context) string { return "" }
-	}
-	if c.random == nil {
-		c.random = rand.Uint64
 	}
 	c.lanes.queued = map[name][]*update{}
 	c.watches.init(c, cmp.Or(options.MaxWaiters, DefaultMaxWaiters))
@@ -108,6 +107,16 @@ func (c *Coordinator) Close() {
 	c.chores.Wait()
 }
 
+// interrupted is why a wait or a hold must end now, if it must.
+func (c *Coordinator) interrupted(ctx context.Context) error {
+	select {
+	case <-c.stopping:
+		return ErrStopping
+	default:
+		return ctx.Err()
+	}
+}
+
 func (c *Coordinator) now() int64 { return c.store.Now().UnixMilli() }
 
 func (c *Coordinator) moment(ledger store.Ledger) moment {
@@ -118,5 +127,8 @@ func (c *Coordinator) moment(ledger store.Ledger) moment {
 // store has just failed it.
 func (c *Coordinator) later(ctx context.Context, work func(ctx context.Context)) {
 	ctx = context.WithoutCancel(ctx)
-	c.chores.Go(func() { work(ctx) })
+	c.chores.Go(func() {
+		c.yield(ctx)
+		work(ctx)
+	})
 }

@@ -3,6 +3,7 @@ package leases
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
@@ -41,29 +42,29 @@ func (c *Coordinator) Hold(ctx context.Context, namespace string, request *corra
 		}
 		h.claims = append(h.claims, claim{lease.Key, t})
 	}
-	over := time.NewTimer(maxHold)
-	defer over.Stop()
+	end := time.Now().Add(maxHold)
 
 	lost, err := h.renew(ctx)
 	if err != nil {
 		return err
 	}
 	h.renewal.claim = false
-	ticker := time.NewTicker(h.every)
-	defer ticker.Stop()
 	for err = send(lost); err == nil && len(h.claims) > 0; {
 		select {
 		case <-ctx.Done():
-			err = ctx.Err()
 		case <-c.stopping:
-			err = ErrStopping
-		case <-over.C:
+		case <-time.After(min(h.every, time.Until(end))):
+		}
+		c.yield(ctx)
+		if err = c.interrupted(ctx); err != nil {
+			break
+		}
+		if !time.Now().Before(end) {
 			return send(h.expire(ctx))
-		case <-ticker.C:
-			// After a failure the next tick tries again, within the lease's TTL.
-			if lost, _ = h.renew(ctx); len(lost) > 0 {
-				err = send(lost)
-			}
+		}
+		// After a failure the next turn tries again, within the lease's TTL.
+		if lost, _ = h.renew(ctx); len(lost) > 0 {
+			err = send(lost)
 		}
 	}
 	if err == nil {
@@ -127,11 +128,10 @@ func (h *hold) expire(ctx context.Context) (lostKeys []string) {
 // too busy to hold again elsewhere, so its leases get all their time now.
 func (h *hold) leave(ctx context.Context, cause error) error {
 	var err error
-	select {
-	case <-h.stopping:
+	if errors.Is(h.interrupted(ctx), ErrStopping) {
 		h.renewal.toEnd, cause = true, ErrStopping
 		_, err = h.renew(ctx)
-	default:
+	} else {
 		err = h.end(ctx, h.namespace, h.claims, func(r *record, t token, m moment) *stored.Lease {
 			return r.abandon(t, h.renewal.hold, holderGone, m)
 		})

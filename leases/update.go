@@ -107,6 +107,7 @@ func (c *Coordinator) update(ctx context.Context, namespace string, updates ...*
 		})
 	}
 	done.Wait()
+	c.yield(ctx)
 }
 
 // round commits each key's group of updates, and returns the groups that queued meanwhile.

@@ -1,0 +1,70 @@
+package leases_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/corral-cache/corral/leases"
+)
+
+func TestAHeldLeaseOutlivesItsTTLAndPassesOnAtOnceWhenTheHolderGoes(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		token := f.expect(&ask{Key: "k", LeaseTtlMs: 1000, Pool: "db", PoolLimit: 1}, granted, "").LeaseToken
+		held := f.hold(f.a, "k", token, 0)
+		answers := f.waiters(10, &ask{Key: "k", WaitMs: new(uint64(60_000)), Pool: "db", PoolLimit: 1})
+		time.Sleep(30 * time.Second)
+		f.expect(&ask{Key: "other", WaitMs: noWait, Pool: "db", PoolLimit: 1}, busy, "")
+		f.answered(answers, 0)
+		held.disconnect()
+		f.answered(answers, 1)
+		f.fail("k", (<-answers).LeaseToken)
+		f.expect(&ask{Key: "k"}, failing, "")
+	})
+}
+
+func TestAHoldEndsAtItsMaximumAndTheFillStillCounts(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		token := f.lease("k")
+		answers := f.waiters(1, &ask{Key: "k"})
+		held := f.hold(f.a, "k", token, 500)
+		time.Sleep(500 * time.Millisecond)
+		f.answered(answers, 1)
+		if lost, err := <-held.lost, <-held.ended; len(lost) != 1 || err != nil {
+			f.Errorf("lost %v, ended with %v", lost, err)
+		}
+		f.fill("k", token, "v", isStored)
+	})
+}
+
+func TestOnlyTheNewestHoldReleases(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		token := f.expect(&ask{Key: "k", LeaseTtlMs: 1000}, granted, "").LeaseToken
+		old, newest := f.hold(f.a, "k", token, 0), f.hold(f.b, "k", token, 0)
+		old.disconnect()
+		<-old.ended
+		f.expect(&ask{Key: "k", WaitMs: noWait}, busy, "")
+		f.fill("k", token, "v", isStored)
+		if err := <-newest.ended; err != nil || len(newest.lost) > 0 {
+			f.Errorf("after the fill: %v, and %d more messages", err, len(newest.lost))
+		}
+	})
+}
+
+func TestAServerThatStopsExtendsItsHeldLeasesAndSendsWaitersElsewhere(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		token := f.expect(&ask{Key: "k", LeaseTtlMs: 1000, Pool: "db", PoolLimit: 1}, granted, "").LeaseToken
+		held := f.hold(f.b, "k", token, 20_000)
+		answers := f.waiters(1, &ask{Key: "k"})
+		f.b.Drain()
+		if err := <-held.ended; !errors.Is(err, leases.ErrStopping) {
+			f.Errorf("the hold ended with %v", err)
+		}
+		f.answered(answers, 1)
+		time.Sleep(19 * time.Second)
+		f.expect(&ask{Key: "k", WaitMs: noWait}, busy, "")
+		f.expect(&ask{Key: "other", WaitMs: noWait, Pool: "db", PoolLimit: 1}, busy, "")
+		time.Sleep(time.Second)
+		f.lease("k")
+	})
+}

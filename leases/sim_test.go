@@ -1,0 +1,93 @@
+package leases_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var seeds = flag.Uint64("seeds", 120, "how many seeds TestSimulation runs")
+
+// The seed picks the faults. P2 must hold under all of them; the other promises
+// are about time and are checked as far as the faults leave them standing.
+var faultMixes = []faults{
+	{},
+	{skew: 5 * time.Millisecond},
+	{lossy: true},
+	{evicts: true},
+	{lossy: true, evicts: true, skew: 5 * time.Millisecond},
+	{lossy: true, evicts: true, skew: time.Minute},
+}
+
+func simulate(t *testing.T, seed uint64) (w *world) {
+	synctest.Test(t, func(*testing.T) {
+		w = newWorld(seed, faultMixes[seed%uint64(len(faultMixes))])
+		roles := slices.Repeat([]func(*actor){(*actor).read}, 8)
+		roles = append(roles, (*actor).write, (*actor).write, (*actor).count, (*actor).count)
+		if w.evicts {
+			roles = append(roles, (*actor).lose)
+		}
+		var actors sync.WaitGroup
+		for id, act := range roles {
+			actors.Go(func() {
+				for a := w.newActor(id); w.now() < 3*time.Second; {
+					act(a)
+				}
+			})
+		}
+		actors.Wait()
+		time.Sleep(time.Second)
+		for _, server := range w.servers {
+			server.Close()
+		}
+		w.deliveries.Wait()
+		w.memory.Close()
+	})
+	return w
+}
+
+func (w *world) check() error {
+	err := w.noStaleSet()
+	if w.skew >= time.Second {
+		return err
+	}
+	err = errors.Join(err, w.oneRebuild(), w.countsEachIncrementOnce())
+	if !w.evicts {
+		err = errors.Join(err, w.settles())
+	}
+	if !w.evicts && !w.lossy {
+		err = errors.Join(err, w.nobodyWaitsNeedlessly(), w.noLockTimeToGuess(), w.failingOriginIsSpared())
+	}
+	return err
+}
+
+// A failure replays with: go test ./leases -run 'TestSimulation/seed=N$' -seeds N
+func TestSimulation(t *testing.T) {
+	for seed := uint64(1); seed <= *seeds; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			w := simulate(t, seed)
+			if err := w.check(); err != nil {
+				t.Fatalf("with %+v:\n%v", w.faults, err)
+			}
+			if len(w.reads) == 0 || len(w.rebuilds) == 0 || len(w.writes) == 0 {
+				t.Fatalf("nothing to check: %d reads, %d rebuilds, %d writes", len(w.reads), len(w.rebuilds), len(w.writes))
+			}
+		})
+	}
+}
+
+func TestASeedReplaysTheSameHistory(t *testing.T) {
+	for seed := range uint64(len(faultMixes)) {
+		first, second := simulate(t, seed), simulate(t, seed)
+		for i, read := range first.reads {
+			if read != second.reads[i] {
+				t.Fatalf("seed %d, read %d:\n%+v\n%+v", seed, i, read, second.reads[i])
+			}
+		}
+	}
+}
