@@ -16,7 +16,7 @@ PACKAGES := ./...
 TESTFLAGS :=
 
 .PHONY: help demo build test test-go test-deps test-binary lint lint-go lint-proto
-.PHONY: generate generate-deps check check-generated check-tidy
+.PHONY: mutants generate generate-deps check check-generated check-tidy
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /|/' | awk -F'|' '{ printf "%-16s %s\n", $$1, $$2 }'
@@ -31,6 +31,9 @@ test: test-go ## Install what the tests need, and run them all
 
 test-go: test-deps test-binary ## Run the Go tests under the race detector
 	go test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+
+mutants: ## Remove each fencing rule in turn, and see the simulation fail
+	go test -tags mutants -count 1 -timeout 30m -run TestTheSimulationCatchesARemovedRule ./leases
 
 test-deps: ## Install Valkey, Redis 7 and the race detector's C compiler
 	@$(INSTALL) valkey
