@@ -121,7 +121,8 @@ func TestCallersWhoRejectAVersionCauseOneRebuild(t *testing.T) {
 func TestARetryGetsItsOwnLease(t *testing.T) {
 	scenario(t, func(f *fleet) {
 		request := &ask{Key: "k", RequestId: "1", Pool: "db", PoolLimit: 1}
-		if f.expect(request, granted, "").LeaseToken != f.expect(request, granted, "").LeaseToken {
+		first := f.expect(request, granted, "").LeaseToken
+		if f.expect(request, granted, "").LeaseToken != first {
 			f.Error("the retry got another lease")
 		}
 		f.expect(&ask{Key: "k", RequestId: "2", WaitMs: noWait}, busy, "")

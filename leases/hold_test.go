@@ -1,6 +1,7 @@
 package leases_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -42,7 +43,9 @@ func TestOnlyTheNewestHoldReleases(t *testing.T) {
 		token := f.expect(&ask{Key: "k", LeaseTtlMs: 1000}, granted, "").LeaseToken
 		old, newest := f.hold(f.a, "k", token, 0), f.hold(f.b, "k", token, 0)
 		old.disconnect()
-		<-old.ended
+		if err := <-old.ended; !errors.Is(err, context.Canceled) {
+			f.Errorf("the old hold ended with %v", err)
+		}
 		f.expect(&ask{Key: "k", WaitMs: noWait}, busy, "")
 		f.fill("k", token, "v", isStored)
 		if err := <-newest.ended; err != nil || len(newest.lost) > 0 {

@@ -61,13 +61,13 @@ func (c *Coordinator) read(ctx context.Context, namespace string, keys []string)
 	}
 
 	var tags []string
-	for i := range snaps {
+	for i, key := range keys {
 		snap := &snaps[i]
 		if snap.err != nil || snap.Value == nil {
 			continue
 		}
 		if !snap.hasBytes() {
-			c.logger.WarnContext(ctx, "damaged value, treated as a miss", "namespace", namespace, "key", keys[i])
+			c.logger.WarnContext(ctx, "damaged value, treated as a miss", "namespace", namespace, "key", key)
 		}
 		tags = append(tags, snap.Value.Tags...)
 	}
