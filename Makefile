@@ -78,3 +78,4 @@ check-tidy:
 
 # The PHP client adds its own prerequisites to test, lint and generate.
 -include clients/php/php.mk
+-include bench/bench.mk

@@ -1,0 +1,47 @@
+<?php
+
+// Returns functions that read, invalidate and end the request, in a Laravel application with nothing but a cache.
+
+declare(strict_types=1);
+
+use Corral\Laravel\CorralServiceProvider;
+use Illuminate\Cache\CacheServiceProvider;
+use Illuminate\Config\Repository;
+use Illuminate\Foundation\Application;
+use Illuminate\Redis\RedisServiceProvider;
+
+require 'Illuminate/autoload.php';
+
+[$host, $port] = explode(':', $_GET['valkey']);
+$app = new Application($_GET['directory']);
+$app->instance('config', new Repository([
+    'logging' => ['default' => 'errorlog', 'channels' => ['errorlog' => ['driver' => 'errorlog']]],
+    'database' => ['redis' => [
+        'client' => 'phpredis',
+        'default' => ['host' => $host, 'port' => $port, 'persistent' => true],
+    ]],
+    'cache' => ['stores' => [
+        'redis' => ['driver' => 'redis'],
+        'corral' => [
+            'driver' => 'corral',
+            'address' => $_GET['corral'],
+            'lock_store' => 'redis',
+            'state_directory' => $_GET['directory'],
+            'policies' => ['' => ['stale' => 3600, 'pool' => 'postgres', 'pool_limit' => $_GET['pool_limit']]],
+        ],
+    ]],
+]));
+$onCorral = $_GET['peer'] === 'Laravel on Corral';
+$app->register(CacheServiceProvider::class);
+$app->register($onCorral ? CorralServiceProvider::class : RedisServiceProvider::class);
+$app->boot();
+$cache = $app['cache']->store($onCorral ? 'corral' : 'redis');
+
+$locked = static fn (string $key, int $ttl, Closure $query): string => $cache->get($key)
+    ?? $cache->lock("lock:$key", (int) $_GET['lock_time'])->block(10, fn () => $cache->remember($key, $ttl, $query));
+
+return [
+    $_GET['peer'] === 'Laravel lock()->block()' ? $locked : $cache->remember(...),
+    $cache->forget(...),
+    $app->terminate(...),
+];

@@ -1,0 +1,46 @@
+<?php
+
+// Returns functions that read, invalidate and end the request, with Symfony's cache.
+
+declare(strict_types=1);
+
+use Corral\{Client, Options, Policy};
+use Corral\Symfony\CorralCache;
+use Symfony\Component\Cache\Adapter\RedisAdapter;
+use Symfony\Component\Cache\LockRegistry;
+use Symfony\Contracts\Cache\ItemInterface;
+
+require 'Symfony/Component/Cache/autoload.php';
+
+if ($_GET['peer'] === 'Symfony on Corral') {
+    $policy = new Policy(stale: 3600, pool: 'postgres', poolLimit: (int) $_GET['pool_limit']);
+    $corral = Client::connect($_GET['corral'], new Options(
+        policies: ['' => $policy],
+        stateDirectory: $_GET['directory'],
+    ));
+    $cache = new CorralCache($corral);
+    $terminate = $corral->runDeferred(...);
+} else {
+    // Symfony locks files of its own source, so a host is simulated by as many files that only its workers lock.
+    $files = array_map(
+        static fn (int $number): string => "$_GET[directory]/lock-$_GET[host]-$number",
+        array_keys(LockRegistry::setFiles([])),
+    );
+    is_file(end($files)) || array_map(touch(...), $files);
+    LockRegistry::setFiles($files);
+    $cache = new RedisAdapter(RedisAdapter::createConnection("redis://$_GET[valkey]", ['persistent' => 1]));
+    $terminate = $cache->commit(...);
+}
+
+return [
+    static fn (string $key, int $ttl, Closure $query): string => $cache->get(
+        $key,
+        static function (ItemInterface $item) use ($ttl, $query): string {
+            $item->expiresAfter($ttl);
+
+            return $query();
+        },
+    ),
+    $cache->delete(...),
+    $terminate,
+];

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/corral-cache/corral/bench/internal/fpm"
+	"github.com/corral-cache/corral/bench/internal/report"
+	"github.com/corral-cache/corral/internal/testbed"
+)
+
+// repository is the path of a file in this repository.
+func (b *bench) repository(path string) string {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	b.must(err)
+	return filepath.Join(filepath.Dir(strings.TrimSpace(string(goMod))), path)
+}
+
+// measurePHPHits times the first hit of a web request, which also loads the
+// client's classes and finds its connection, and the hits after it.
+func (b *bench) measurePHPHits() {
+	b.machine.note("php", "--version")
+	store, state, script := testbed.Standalone(b), testbed.TempDir(b), b.repository("bench/php/hit.php")
+	address, pool := b.serve(store, 1), fpm.Start(b, 1)
+	testbed.Start(b, testbed.Command{Path: "php", Args: []string{b.repository("clients/php/bin/corral-listen"), "--addr", address, "--state-directory", state}})
+
+	const phpredis, corral, l1 = "phpredis", "Corral", "Corral from L1"
+	clients := []string{phpredis, corral, l1}
+	for _, kilobytes := range []int{1, 100} {
+		request := func(client string) (times struct{ First, Later float64 }, err error) {
+			body, err := pool.Get(script, url.Values{
+				"client": {client}, "size": {strconv.Itoa(kilobytes * kilobyte)}, "corral": {address}, "valkey": {store.Nodes[0].Addr()}, "state": {state},
+			})
+			b.must(err)
+			if string(body) == "cold" {
+				return times, errors.New(client + " has no hit")
+			}
+			return times, json.Unmarshal(body, &times)
+		}
+		firsts, laters := map[string][]float64{}, map[string][]float64{}
+		for client := range interleaved(size(b, 1000, 3), clients) {
+			testbed.Eventually(b, func() error {
+				times, err := request(client)
+				if err == nil {
+					firsts[client], laters[client] = append(firsts[client], times.First), append(laters[client], times.Later)
+				}
+				return err
+			})
+		}
+
+		table, setting := b.report.Table("php-hits", "The time of a hit under PHP-FPM"), fmt.Sprintf("%d KB", kilobytes)
+		first := report.Column{Name: "First hit, " + setting, Unit: report.Seconds}
+		for _, client := range clients {
+			table.Set(client, first, report.Median(firsts[client]))
+			table.Set(client, report.Column{Name: "Later hits, " + setting, Unit: report.Seconds}, report.Median(laters[client]))
+		}
+		baseline := table.Get(phpredis, first)
+		b.judgeRatio(report.Target{Name: "A PHP request's first hit, to phpredis (" + setting + ")", Limit: 2}, table.Get(corral, first), baseline)
+		b.judgeRatio(report.Target{Name: "A PHP request's first hit from L1, to phpredis (" + setting + ")", Limit: 0.25}, table.Get(l1, first), baseline)
+	}
+}
