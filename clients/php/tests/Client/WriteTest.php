@@ -116,7 +116,7 @@ final class WriteTest extends ClientTestCase
         $valkey = Valkey::start();
         $this->server = CorralServer::start(['--valkey', $valkey->url]);
         $corral = $this->client();
-        for ($key = 0; $key < 200; $key++) {
+        for ($key = 0; $key < 10_000; $key++) {
             $corral->put("$key", 'v', 1, ["tag$key"]);
         }
 
