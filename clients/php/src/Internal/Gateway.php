@@ -58,17 +58,17 @@ final class Gateway
             throw new UnavailableException('Corral is unavailable: a recent call failed, so this one was not sent');
         }
         $startedAt = \hrtime(true);
-        $left = $extra;
+        $left = $allowed = $this->options->timeout + $extra;
         for ($attempt = 1;; $attempt++) {
             try {
-                $response = $this->stub->$method($request, $this->options->timeout + $left, $this->metadata());
+                $response = $this->stub->$method($request, $left, $this->metadata());
                 $this->breaker->succeeded();
 
                 return $response;
             } catch (StatusException $failure) {
                 $spent = (\hrtime(true) - $startedAt) / 1e9;
-                $left = \max(0, $extra - $spent);
-                if (!$this->worthRepeating($failure, $attempt, $spent - $extra)) {
+                $left = $allowed - $spent;
+                if ($attempt === self::ATTEMPTS || !$this->worthRepeating($failure, $spent, $left)) {
                     throw $this->giveUp($failure, $startedAt);
                 }
             }
@@ -97,13 +97,15 @@ final class Gateway
         };
     }
 
-    /** @param float $overrun seconds spent beyond what the call was allowed for waiting */
-    private function worthRepeating(StatusException $failure, int $attempt, float $overrun): bool
+    private function worthRepeating(StatusException $failure, float $spent, float $left): bool
     {
+        $timeout = $this->options->timeout;
+
         return match ($failure->getCode()) {
-            Status::UNAVAILABLE => $attempt < self::ATTEMPTS && $overrun < $this->options->timeout / 4,
+            // What was never sent has been tried on every address, so only a quick failure is worth another round.
+            Status::UNAVAILABLE => $failure->maybeSent ? $left > 0.75 * $timeout : $spent < 0.25 * $timeout,
             // One frozen server of several is no outage, and the channel has moved on to the next.
-            Status::DEADLINE_EXCEEDED => $attempt === 1 && \count($this->host->addresses) > 1,
+            Status::DEADLINE_EXCEEDED => \count($this->host->addresses) > 1 && $left > 0.1 * $timeout,
             default => false,
         };
     }

@@ -105,6 +105,7 @@ final class Channel
             if ($persistent) {
                 self::guard($connection->socket);
             }
+            $connection->patience = $this->settings->connectTimeout;
             $call = new Call($connection);
             try {
                 $block = RequestHeaders::block($this->settings, $connection->socket->address, $headers, $deadline);

@@ -47,6 +47,10 @@ final class Connection
     /** After a GOAWAY, the last stream that the server may act on. */
     public ?int $lastStream = null;
 
+    /** Seconds that a server which has gone quiet gets to show that it still runs. */
+    public float $patience = \INF;
+
+    private bool $probed = false;
     private bool $broken = false;
     private string $buffer = '';
     private int $offset = 0;
@@ -177,14 +181,31 @@ final class Connection
             $this->deadline = $deadline;
             $this->lateReads = 0;
         }
-        if (Socket::now() >= $deadline && ++$this->lateReads > self::MAX_LATE_READS) {
+        $now = Socket::now();
+        if ($now >= $deadline && ++$this->lateReads > self::MAX_LATE_READS) {
             return false;
         }
-        $bytes = $this->socket->read($deadline);
+        // The first probe is early, so that a short call has time left for another server.
+        $probeAt = $now + ($this->probed ? $this->patience : $this->patience / 4);
+        $bytes = $this->socket->read(\min($probeAt, $deadline));
+        if ($bytes === '' && $probeAt < $deadline) {
+            $bytes = $this->probe($deadline);
+        }
         $this->buffer = \substr($this->buffer, $this->offset) . $bytes;
         $this->offset = 0;
 
         return $bytes !== '';
+    }
+
+    /** Tells a frozen server from a long wait. Empty SETTINGS must be acknowledged, and unlike PING are not rationed. */
+    private function probe(float $deadline): string
+    {
+        $this->probed = true;
+        $this->notify(self::frame(self::SETTINGS, 0, 0, ''));
+        $giveUpAt = Socket::now() + $this->patience;
+        $bytes = $this->socket->read(\min($giveUpAt, $deadline));
+
+        return $bytes === '' && $giveUpAt < $deadline ? throw Failures::frozen($this->socket->address) : $bytes;
     }
 
     /** @return array{int, int, int, string}|null */

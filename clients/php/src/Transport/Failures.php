@@ -18,6 +18,12 @@ final class Failures
         return new StatusException("no answer from $address before the deadline", Status::DEADLINE_EXCEEDED);
     }
 
+    /** The code that the call would have ended with anyway, only later. */
+    public static function frozen(string $address): StatusException
+    {
+        return new StatusException("$address has stopped answering", Status::DEADLINE_EXCEEDED);
+    }
+
     public static function protocol(string $cause): StatusException
     {
         return new StatusException("the server broke the protocol: $cause", Status::INTERNAL);

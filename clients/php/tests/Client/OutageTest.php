@@ -4,8 +4,10 @@ declare(strict_types=1);
 
 namespace Corral\Tests\Client;
 
+use Corral\Client;
 use Corral\Exception\BusyException;
 use Corral\Exception\UnavailableException;
+use Corral\Options;
 use Corral\Policy;
 use Corral\Source;
 use Corral\Tests\Support\CorralServer;
@@ -63,6 +65,51 @@ final class OutageTest extends ClientTestCase
 
         self::assertSame(str_repeat('.!', 20), $request->body());
         self::assertCount(1, $this->marks('sent'));
+    }
+
+    public function testAWaiterFallsBackSoonAfterItsServerFreezes(): void
+    {
+        $this->client()->remember('k', 60, function () use (&$output) {
+            // Its second call is the one that waits, and for longer than the test does.
+            $waiter = $this->php(
+                'echo $corral->remember("k", new Policy(60, wait: 60), fn () => "loaded");',
+                'timeout: 2, traceparent: fn () => mark("sent")',
+            );
+            $this->await('sent', 2);
+            $this->server->freeze();
+            try {
+                $output = $waiter->output(20);
+            } finally {
+                $this->server->thaw();
+            }
+        });
+
+        self::assertSame('loaded', $output);
+    }
+
+    public function testAWaitForALiveServerOutlastsManyTimeouts(): void
+    {
+        $this->client()->remember('k', 60, function () use (&$waiter) {
+            $waiter = $this->php('echo $corral->remember("k", 60, fn () => "loaded");', 'timeout: 1');
+            sleep(6);
+
+            return 'built';
+        });
+
+        self::assertSame('built', $waiter->output());
+    }
+
+    public function testSeveralFrozenServersShareOneTimeout(): void
+    {
+        $servers = [$this->server, CorralServer::start()];
+        $options = new Options(timeout: 3, stateDirectory: $this->files->path);
+        $corral = Client::connect(array_column($servers, 'address'), $options);
+        $corral->get('connected');
+        array_map(static fn (CorralServer $server) => $server->freeze(), $servers);
+        $startedAt = hrtime(true);
+
+        self::assertSame(Source::Fallback, $corral->fetch('k', 60, fn () => 1)->source);
+        self::assertLessThan(1.5 * $options->timeout, (hrtime(true) - $startedAt) / 1e9);
     }
 
     public function testOneProcessesTimeoutSparesTheOthersUntilAProbeSucceeds(): void
