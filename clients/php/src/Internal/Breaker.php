@@ -52,10 +52,11 @@ final class Breaker
         unset(self::$resting[$this->path]);
     }
 
-    public function failed(int $startedAt): void
+    /** @param bool $forHost false if the failure says nothing about other processes' calls */
+    public function failed(int $startedAt, bool $forHost): void
     {
         $now = \hrtime(true);
-        $file = $this->host->create('breaker');
+        $file = $forHost ? $this->host->create('breaker') : null;
         $shared = $file !== null && @\fwrite($file, \pack('q2', $now + self::COOL_DOWN, 0)) === 16;
         if ($now - $startedAt >= \min(self::SLOW, $this->timeout * 5e8)) {
             self::$resting[$this->path] = ['until' => $now + self::REST, 'shared' => $shared];

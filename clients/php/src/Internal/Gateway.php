@@ -49,7 +49,7 @@ final class Gateway
      *
      * @param string $method of the stub
      * @param float $extra seconds that the call may need beyond the timeout, to wait or to carry bytes
-     * @param bool $insist try even though another process has opened the breaker
+     * @param bool $insist for a write: try even though another process has opened the breaker
      * @throws CorralException
      */
     public function call(string $method, object $request, float $extra = 0.0, bool $insist = false): object
@@ -69,7 +69,7 @@ final class Gateway
                 $spent = (\hrtime(true) - $startedAt) / 1e9;
                 $left = $allowed - $spent;
                 if ($attempt === self::ATTEMPTS || !$this->worthRepeating($failure, $spent, $left)) {
-                    throw $this->giveUp($failure, $startedAt);
+                    throw $this->giveUp($failure, $startedAt, $insist);
                 }
             }
         }
@@ -110,7 +110,7 @@ final class Gateway
         };
     }
 
-    private function giveUp(StatusException $failure, int $startedAt): CorralException
+    private function giveUp(StatusException $failure, int $startedAt, bool $isWrite): CorralException
     {
         $exception = self::exception($failure->getCode(), $failure->getMessage(), $failure);
         if (!$exception instanceof UnavailableException) {
@@ -120,7 +120,9 @@ final class Gateway
         }
         // Overload and a full store are quick answers, and leave other calls working.
         if ($failure->getCode() !== Status::RESOURCE_EXHAUSTED) {
-            $this->breaker->failed($startedAt);
+            // A server that turns a write down, for want of a replica say, may well serve reads.
+            $turnedDown = $isWrite && $failure->maybeSent && $failure->getCode() === Status::UNAVAILABLE;
+            $this->breaker->failed($startedAt, forHost: !$turnedDown);
         }
         $this->options->log('warning', 'a call failed', cause: $exception);
 

@@ -112,6 +112,18 @@ final class OutageTest extends ClientTestCase
         self::assertLessThan(1.5 * $options->timeout, (hrtime(true) - $startedAt) / 1e9);
     }
 
+    public function testWritesThatNoReplicaConfirmsLeaveOtherProcessesTheirHits(): void
+    {
+        $valkey = Valkey::start();
+        $this->server = CorralServer::start(['--valkey', $valkey->url, '--min-replicas', '1']);
+        $this->client()->remember('k', 600, fn () => 'cached');
+        $writer = $this->php('try { $corral->invalidate("other"); } catch (Exception $e) { echo $e->getMessage(); }');
+
+        self::assertStringContainsString('replica', $writer->output());
+        self::assertSame([], glob("{$this->files->path}/corral-*/*.breaker"));
+        self::assertSame('cached', $this->client()->remember('k', 600, self::unused()));
+    }
+
     public function testOneProcessesTimeoutSparesTheOthersUntilAProbeSucceeds(): void
     {
         $this->client()->put('k', 'cached', 600);
