@@ -2,10 +2,13 @@ package testbed
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -78,16 +81,40 @@ func (s *Server) AdminAddr() string { return s.adminAddr }
 // AwaitReady waits until /readyz says that the store answers. Restart does not.
 func (s *Server) AwaitReady() {
 	s.tb.Helper()
+	s.page("/readyz")
+}
+
+// Metric is the sum of a metric's series on /metrics, which must have one.
+func (s *Server) Metric(name string) (sum float64) {
+	s.tb.Helper()
+	series := regexp.MustCompile(`(?m)^`+regexp.QuoteMeta(name)+`(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(s.page("/metrics"), -1)
+	if len(series) == 0 {
+		s.tb.Fatalf("/metrics has no %s", name)
+	}
+	for _, match := range series {
+		value, err := strconv.ParseFloat(match[1], 64)
+		must(s.tb, err)
+		sum += value
+	}
+	return sum
+}
+
+// page waits until the admin server answers a path with 200, and returns the body.
+func (s *Server) page(path string) string {
+	s.tb.Helper()
 	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	var body []byte
 	Eventually(s.tb, func() error {
-		response, err := client.Get("http://" + s.adminAddr + "/readyz")
+		response, err := client.Get("http://" + s.adminAddr + path)
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("/readyz answers %s", response.Status)
+			return fmt.Errorf("%s answers %s", path, response.Status)
 		}
-		return nil
+		body, err = io.ReadAll(response.Body)
+		return err
 	})
+	return string(body)
 }

@@ -41,3 +41,14 @@ func (v *Valkey) announced(sentinel *Node) *Node {
 	must(v.tb, err)
 	return v.nodeAt(strings.Join(address[1:], ""))
 }
+
+// replicasAreSound reports whether a sentinel would promote any of its replicas.
+func (n *Node) replicasAreSound() error {
+	replicas, err := n.Do("SENTINEL", "REPLICAS", masterSet).ToArray()
+	for _, replica := range replicas {
+		if fields, _ := replica.AsStrMap(); fields["flags"] != "slave" || fields["master-link-status"] != "ok" {
+			return fmt.Errorf("%s sees %s as %s, with its link %s", n.addr, fields["name"], fields["flags"], fields["master-link-status"])
+		}
+	}
+	return err
+}

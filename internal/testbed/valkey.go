@@ -247,6 +247,32 @@ func (v *Valkey) AwaitFailover(key string, old *Node) *Node {
 	return successor
 }
 
+// AwaitReplicas waits until every primary has its replicas again, and another
+// failover would find them. Every node must be running.
+func (v *Valkey) AwaitReplicas() {
+	v.tb.Helper()
+	shards := len(v.Nodes) / (1 + v.settings.replicas)
+	var primaries []*Node
+	Eventually(v.tb, func() error {
+		if primaries = v.Primaries(); len(primaries) != shards {
+			return fmt.Errorf("%d nodes take themselves for primaries, want %d", len(primaries), shards)
+		}
+		return nil
+	})
+	for _, primary := range primaries {
+		primary.await("state=online", v.settings.replicas, "INFO", "replication")
+	}
+	if v.topology == clusterTopology {
+		for _, node := range v.Nodes {
+			node.await("slave", shards*v.settings.replicas, "CLUSTER", "NODES")
+			node.await("fail", 0, "CLUSTER", "NODES")
+		}
+	}
+	for _, sentinel := range v.Sentinels {
+		Eventually(v.tb, sentinel.replicasAreSound)
+	}
+}
+
 func (v *Valkey) replicaOf(primary *Node) *Node {
 	v.tb.Helper()
 	var replica *Node
