@@ -142,7 +142,7 @@ func explain(address string, err error) error {
 		cause = failed.GRPCStatus().Message()
 	}
 	switch code := status.Code(err); {
-	case code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded):
+	case code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded) || cause == address+" does not answer":
 		cause = "no answer in time (see --timeout)"
 	case errors.Is(err, context.Canceled):
 		cause = "interrupted"

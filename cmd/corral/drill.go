@@ -17,13 +17,13 @@ import (
 const maxDrillCallers = 10_000
 
 type drillCommand struct {
-	Keys           int           `default:"400" help:"Different keys, of 1 KiB each, up to 100,000."`
-	Skew           float64       `default:"0.8" help:"Zipf exponent of the keys' popularity, from 0 (even) to 5."`
-	Callers        int           `default:"200" help:"Callers, up to 10,000."`
+	Keys           int           `default:"300" help:"Different keys, of 1 KiB each, up to 100,000."`
+	Skew           float64       `default:"1" help:"Zipf exponent of the keys' popularity, from 0 (even) to 5."`
+	Callers        int           `default:"300" help:"Callers, up to 10,000."`
 	Clients        int           `default:"4" help:"gRPC clients that they are spread over, up to 100."`
 	Pause          time.Duration `default:"100ms" help:"A caller's time between an answer and its next call."`
-	RebuildTime    time.Duration `default:"50ms" help:"Time that the simulated origin takes, up to 10s."`
-	PoolLimit      int           `default:"16" help:"Rebuilds that Corral lets run at once; 0 for no pool."`
+	RebuildTime    time.Duration `default:"100ms" help:"Time that the simulated origin takes, up to 10s."`
+	PoolLimit      int           `default:"32" help:"Rebuilds that Corral lets run at once; 0 for no pool."`
 	OriginCapacity int           `placeholder:"N" help:"Rebuilds that the origin works on at once; the rest queue. The default is the pool's limit."`
 	Duration       time.Duration `default:"6s" help:"Length of each of the two runs, from 1s to 10m."`
 

@@ -84,7 +84,7 @@ func (r *run) call(loading, calls context.Context, caller int) {
 		err := r.cache.Fetch(calls, caller, key, ttl, func() { r.origin.Query(loading) })
 		took, left := time.Since(asked), end.Sub(asked)
 		r.latencies.Add(min(took, left))
-		if took <= left {
+		if took < left {
 			r.count(err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -15,7 +14,7 @@ import (
 const (
 	// staleTime also bounds how long a killed process's values outlive their TTL.
 	staleTime    = time.Minute
-	cleanUpTime  = 30 * time.Second
+	cleanUpTime  = 2 * time.Minute
 	maxNamespace = 64
 	valueBytes   = 1024
 )
@@ -53,7 +52,7 @@ func Open(ctx context.Context, address string, options corral.Options, clients i
 			err = client.Ping(ctx)
 		}
 		if err != nil {
-			return nil, errors.Join(err, s.Close(ctx))
+			return nil, errors.Join(err, s.closeClients(), janitor.Close())
 		}
 		s.caches = append(s.caches, corral.NewCache[string](client, policy, corral.WithCodec(corral.Raw{})))
 	}
@@ -87,8 +86,8 @@ func (s *Session) AwaitFresh(ctx context.Context, key string) error {
 	}
 }
 
-// Invalidate implements Cache. It names every key that was fetched, because
-// invalidating a namespace scans the whole store, which may be a large one.
+// Invalidate implements Cache. It names every key that was fetched, so that its
+// time does not depend on what else the store holds.
 func (s *Session) Invalidate(ctx context.Context) error {
 	var keys []string
 	for key := range s.keys.Range {
@@ -97,16 +96,20 @@ func (s *Session) Invalidate(ctx context.Context) error {
 	return s.janitor.InvalidateKeys(ctx, keys...)
 }
 
-// Close ends the clients and removes their values, even if ctx has ended.
+// Close ends the clients and empties the namespace, even if ctx has ended.
 func (s *Session) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
 	defer cancel()
+	closeErr := s.closeClients()
+	// Invalidating the keys would leave their records, for `corral inspect` to show.
+	_, err := s.janitor.Invalidate(ctx, corral.Invalidation{All: true})
+	return errors.Join(closeErr, err, s.janitor.Close())
+}
+
+func (s *Session) closeClients() error {
 	var errs []error
 	for _, client := range s.clients {
 		errs = append(errs, client.Close())
 	}
-	if err := errors.Join(append(errs, s.Invalidate(ctx), s.janitor.Close())...); err != nil {
-		return fmt.Errorf("cleaning up: %w", err)
-	}
-	return nil
+	return errors.Join(errs...)
 }

@@ -1,0 +1,188 @@
+package main_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/corral-cache/corral/clients/go/corral"
+	"github.com/corral-cache/corral/internal/testbed"
+)
+
+// TestScripts runs the real binary through each story in testdata/script.
+func TestScripts(t *testing.T) {
+	bin := t.TempDir()
+	if err := os.Symlink(testbed.CorralBinary(t), filepath.Join(bin, "corral")); err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir:      "testdata/script",
+		Deadline: time.Now().Add(8 * time.Minute),
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			// A loaded machine must not pass for a frozen server.
+			env.Setenv("CORRAL_TIMEOUT", "30s")
+			env.Setenv("NOBODY", testbed.FreeAddr(t))
+			env.Values[stageKey{}] = &stage{}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"cluster": onStage((*stage).startCluster),
+			"serve":   onStage((*stage).serve),
+			"server":  onStage((*stage).control),
+			"keys":    onStage((*stage).awaitKeys),
+			"put":     onStage((*stage).put),
+			"status":  onStage((*stage).status),
+			"envq":    onStage((*stage).envq),
+			"await":   onStage((*stage).await),
+			"number":  onStage((*stage).number),
+		},
+	})
+}
+
+type stageKey struct{}
+
+// stage is one script's servers, and its testbed.TB.
+type stage struct {
+	*testscript.TestScript
+	valkey *testbed.Valkey
+	server *testbed.Server
+}
+
+func (*stage) Helper()                  {}
+func (*stage) Failed() bool             { return false }
+func (s *stage) Cleanup(cleanup func()) { s.Defer(cleanup) }
+
+func onStage(command func(*stage, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		if negated {
+			ts.Fatalf("this command cannot be negated")
+		}
+		s := ts.Value(stageKey{}).(*stage)
+		s.TestScript = ts
+		command(s, args)
+	}
+}
+
+// cluster: starts three Valkey shards, and sets $VALKEY.
+func (s *stage) startCluster([]string) {
+	s.valkey = testbed.Cluster(s)
+	s.Setenv("VALKEY", s.valkey.URL())
+}
+
+// serve FLAG...: starts a server, and sets $CORRAL_ADDR and $ADMIN.
+func (s *stage) serve(flags []string) {
+	s.server = testbed.Serve(s, flags...)
+	s.Setenv("CORRAL_ADDR", s.server.Addr())
+	s.Setenv("ADMIN", s.server.AdminAddr())
+}
+
+// server kill|restart|freeze: does that to the last server.
+func (s *stage) control(args []string) {
+	map[string]func(){"kill": s.server.Kill, "restart": s.server.Restart, "freeze": s.server.Freeze}[args[0]]()
+}
+
+// keys LEAST MOST: waits until the cluster holds that many keys.
+func (s *stage) awaitKeys(args []string) {
+	testbed.Eventually(s, func() error {
+		var keys int64
+		for _, node := range s.valkey.Primaries() {
+			keys += node.Int("DBSIZE")
+		}
+		return between("keys in Valkey", float64(keys), args)
+	})
+}
+
+// put KEY VALUE [gzip|not-found|tag=TAG]...: stores a value in $CORRAL_NAMESPACE as an application would.
+func (s *stage) put(args []string) {
+	client, err := corral.Connect(s.Getenv("CORRAL_ADDR"), corral.Options{Namespace: s.Getenv("CORRAL_NAMESPACE"), Timeout: time.Minute})
+	s.Check(err)
+	defer client.Close()
+	options, tags, notFound := []corral.CacheOption{corral.WithCodec(corral.Raw{})}, []string{}, false
+	for _, option := range args[2:] {
+		switch option {
+		case "gzip":
+			options = append(options, corral.WithCompression(1))
+		case "not-found":
+			notFound = true
+		default:
+			tags = append(tags, strings.TrimPrefix(option, "tag="))
+		}
+	}
+	cache := corral.NewCache[string](client, corral.Policy{TTL: time.Hour, Stale: time.Hour, NotFoundTTL: time.Hour}, options...)
+	_, err = cache.Fetch(context.Background(), args[0], func(_ context.Context, item *corral.Item) (string, error) {
+		item.Tag(tags...)
+		if notFound {
+			item.SetNotFound()
+		}
+		return args[1], nil
+	}, corral.ForceRefresh())
+	if !errors.Is(err, corral.ErrNotFound) {
+		s.Check(err)
+	}
+}
+
+// status N PROGRAM ARG...: runs a program that must exit with N, and say why in one line.
+func (s *stage) status(args []string) {
+	var exit *exec.ExitError
+	if err := s.Exec(args[1], args[2:]...); !errors.As(err, &exit) || strconv.Itoa(exit.ExitCode()) != args[0] {
+		s.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+	if said := s.ReadFile("stderr"); !regexp.MustCompile(`\Acorral: \P{C}+\n\z`).MatchString(said) {
+		s.Fatalf("stderr is %q, want one printable line", said)
+	}
+}
+
+// envq NAME TEXT [TIMES]: sets a variable to text with Go's escapes.
+func (s *stage) envq(args []string) {
+	text, err := strconv.Unquote(`"` + args[1] + `"`)
+	s.Check(err)
+	if len(args) > 2 {
+		times, err := strconv.Atoi(args[2])
+		s.Check(err)
+		text = strings.Repeat(text, times)
+	}
+	s.Setenv(args[0], text)
+}
+
+// await FILE PATTERN: waits until the file matches.
+func (s *stage) await(args []string) {
+	testbed.Eventually(s, func() error {
+		text, err := os.ReadFile(s.MkAbs(args[0]))
+		if err == nil && !regexp.MustCompile("(?m)"+args[1]).Match(text) {
+			err = fmt.Errorf("%s holds %q", args[0], text)
+		}
+		return err
+	})
+}
+
+// number PATH LEAST MOST: checks a number in the JSON on stdout.
+func (s *stage) number(args []string) {
+	var value any
+	s.Check(json.Unmarshal([]byte(s.ReadFile("stdout")), &value))
+	for name := range strings.SplitSeq(args[0], ".") {
+		value = value.(map[string]any)[name]
+	}
+	s.Check(between(args[0], value.(float64), args[1:]))
+}
+
+func between(what string, got float64, bounds []string) error {
+	least, leastErr := strconv.ParseFloat(bounds[0], 64)
+	most, mostErr := strconv.ParseFloat(bounds[1], 64)
+	if got < least || got > most {
+		return fmt.Errorf("%s: got %v, want %v to %v", what, got, least, most)
+	}
+	return errors.Join(leastErr, mostErr)
+}
