@@ -17,6 +17,7 @@ TESTFLAGS :=
 
 .PHONY: help demo build test test-go test-deps test-binary lint lint-go lint-proto
 .PHONY: mutants generate generate-deps check check-generated check-tidy
+.PHONY: compat baseline compat-deps
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /|/' | awk -F'|' '{ printf "%-16s %s\n", $$1, $$2 }'
@@ -39,6 +40,7 @@ test-deps: ## Install Valkey, Redis 7 and the race detector's C compiler
 	@$(INSTALL) valkey
 	@$(INSTALL) redis7
 	@command -v "$$(go env CC)" >/dev/null || $(INSTALL) debian gcc libc6-dev
+	@command -v openssl >/dev/null || $(INSTALL) debian openssl
 
 test-binary: test-deps
 	go build -race -o "$(CORRAL_BIN)" ./cmd/corral
@@ -75,6 +77,15 @@ check-generated: generate-deps
 check-tidy:
 	go mod tidy -diff
 	go mod tidy -C tools -diff
+
+compat: compat-deps ## Fail if the protos or the exported Go API break the baseline
+	tools/compat check
+
+baseline: compat-deps ## Make today's protos and exported Go API the baseline
+	tools/compat write
+
+compat-deps:
+	@$(INSTALL) go github.com/bufbuild/buf/cmd/buf golang.org/x/exp/cmd/apidiff
 
 # The PHP client adds its own prerequisites to test, lint and generate.
 -include clients/php/php.mk

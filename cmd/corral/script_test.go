@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 			"cluster": onStage((*stage).startCluster),
 			"serve":   onStage((*stage).serve),
 			"server":  onStage((*stage).control),
-			"keys":    onStage((*stage).awaitKeys),
+			"records": onStage((*stage).awaitRecords),
 			"put":     onStage((*stage).put),
 			"status":  onStage((*stage).status),
 			"envq":    onStage((*stage).envq),
@@ -94,12 +94,14 @@ func (s *stage) control(args []string) {
 	map[string]func(){"kill": s.server.Kill, "restart": s.server.Restart, "freeze": s.server.Freeze}[args[0]]()
 }
 
-// keys LEAST MOST: waits until the cluster holds that many keys.
-func (s *stage) awaitKeys(args []string) {
+// records LEAST MOST: waits until the cluster holds that many keys, tag ledgers aside.
+func (s *stage) awaitRecords(args []string) {
 	testbed.Eventually(s, func() error {
 		var keys int64
 		for _, node := range s.valkey.Primaries() {
-			keys += node.Int("DBSIZE")
+			ledgers, err := node.Do("KEYS", "corral:v1:ledger:*").AsStrSlice()
+			s.Check(err)
+			keys += node.Int("DBSIZE") - int64(len(ledgers))
 		}
 		return between("keys in Valkey", float64(keys), args)
 	})
