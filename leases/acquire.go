@@ -60,6 +60,7 @@ func (c *Coordinator) Acquire(ctx context.Context, namespace string, requests []
 	for _, k := range a.open {
 		if k.snap.err == nil {
 			k.noteFirstRead(&k.snap.record, c.moment(k.snap.ledger))
+			k.snap.err = k.resume(name{namespace, k.Key})
 		}
 	}
 	for a.advance(ctx); len(a.open) > 0; a.advance(ctx) {
@@ -102,6 +103,9 @@ func (a *acquisition) advance(ctx context.Context) {
 	open := a.open[:0]
 	for _, k := range a.open {
 		if !k.settled() && (len(a.granted) > 0 || k.canServe() || !time.Now().Before(a.waitEnd(ctx, k))) {
+			if !k.canServe() {
+				k.decision.response.WaitToken = k.snap.waitToken(name{a.namespace, k.Key}, a.moment(k.snap.ledger))
+			}
 			a.settle(k, k.decision.response, nil)
 		}
 		if !k.settled() {

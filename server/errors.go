@@ -23,6 +23,7 @@ var codeOf = []struct {
 	{leases.ErrTooManyWaiters, codes.ResourceExhausted},
 	{leases.ErrContended, codes.ResourceExhausted},
 	{leases.ErrBadToken, codes.InvalidArgument},
+	{leases.ErrBadWaitToken, codes.InvalidArgument},
 	{leases.ErrNoPolicy, codes.InvalidArgument},
 	{leases.ErrNotANumber, codes.FailedPrecondition},
 	{leases.ErrOverflow, codes.OutOfRange},

@@ -208,13 +208,7 @@ func TestNoFetchGetsAValueOlderThanAnAcknowledgedInvalidation(t *testing.T) {
 
 func TestWaitersAreServedByTheNextRebuildHoweverOftenTheKeyIsInvalidated(t *testing.T) {
 	t.Parallel()
-	var waits atomic.Int32
-	client, cache := start(t, corral.Options{DialOptions: intercept(func(_ string, req, _ any, call func() error) error {
-		if acquire, ok := req.(*corralv1.AcquireLeaseRequest); ok && acquire.GetWaitMs() > 0 {
-			waits.Add(1)
-		}
-		return call()
-	})})
+	client, cache := start(t)
 	var rebuilds atomic.Int32
 	g := newGate()
 	fenced := g.before(func(ctx context.Context, _ *corral.Item) (string, error) {
@@ -225,10 +219,8 @@ func TestWaitersAreServedByTheNextRebuildHoweverOftenTheKeyIsInvalidated(t *test
 	var waiters []<-chan answer
 	for i := range 10 {
 		waiters = append(waiters, fetching(t.Context(), 1, cache, "k", fenced))
-		eventually(t, "the wait is sent", func() bool { return int(waits.Load()) > i })
+		awaitWaiters(t, client, i+1)
 	}
-	awaitWaiters(t, client, 10)
-	time.Sleep(300 * time.Millisecond) // for the server to take the last wait in
 	g.open()
 	receive(t, first).is(t, "1")
 	for _, waiter := range waiters {

@@ -206,8 +206,10 @@ func (l *lookup[T]) fromL1() bool {
 	return true
 }
 
+// markL1 is called before each request. With a wait token the mark stays where it
+// was, since the answer may be that of a wait which was sent earlier.
 func (l *lookup[T]) markL1() {
-	if l.cache.copies != nil {
+	if l.cache.copies != nil && l.waitToken == "" {
 		l.mark, l.asked = l.cache.copies.Mark(), l1.Now()
 	}
 }

@@ -67,7 +67,8 @@ func (l *lookup[T]) fetch(ctx context.Context, load Loader[T]) {
 			return
 		}
 
-		switch next = l.consider(q, waiting); next {
+		// A wait that another caller opened may have ended before this one's time.
+		switch next = l.consider(q, waiting && !q.until.Before(l.waitEnd(ctx))); next {
 		case stepRefresh:
 			if q.grant.claim() {
 				client.refresh(ctx, l.cache.job(load, l.task(q.grant)))

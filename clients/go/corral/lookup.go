@@ -25,7 +25,7 @@ type lookup[T any] struct {
 	userKey string
 	opts    fetchOptions
 	start   time.Time
-	// mark and asked were taken before the last request, for L1.
+	// mark and asked were taken before the request that is being answered, for L1.
 	mark  l1.Mark
 	asked l1.Instant
 
@@ -88,6 +88,7 @@ func (l *lookup[T]) consider(q *query, waited bool) step {
 	resp, entry := q.resp, q.resp.GetEntry()
 	forcing := l.opts.force && l.minFresh > 0
 	l.minFresh, l.spare, l.retryAfter = 0, false, duration(resp.GetRetryAfterMs())
+	l.waitToken = cmp.Or(l.waitToken, resp.GetWaitToken())
 
 	if entry != nil && !forcing {
 		if size, err := l.cache.decode(entry, q.callers > 1, &l.result); err != nil {

@@ -21,10 +21,12 @@ type question struct {
 	minFresh     time.Duration
 	reject       uint64
 	requireFresh bool
+	// waitToken is that of the first answer that had one.
+	waitToken string
 }
 
 // A query is one AcquireLease request and its answer. Callers join it only
-// before it is sent, which is why sharing it keeps P2.
+// before it is sent, or with its wait token, which is why sharing it keeps P2.
 //
 // It is not cancelled with its callers: a grant in a reply that nobody read
 // would block the key until the lease ran out.
@@ -41,6 +43,8 @@ type query struct {
 	grant    *grant
 	// retried says that a full reply left it out, and it was sent again without a wait.
 	retried bool
+	// until is when its wait ends, if it is one of the waitRoom's.
+	until time.Time
 }
 
 // A grant is a lease that several callers were told of. One of them claims it.
@@ -61,7 +65,7 @@ func newQuery(q question, answered <-chan struct{}) *query {
 	return created
 }
 
-// join needs the lock that keeps the query from being sent.
+// join needs the lock that closes the query to newcomers.
 func (q *query) join() {
 	q.callers++
 	q.refs.Add(1)
@@ -109,7 +113,7 @@ func (c *Client) requests(queries []*query, wait *uint64) []*corralv1.AcquireLea
 	requests := make([]*corralv1.AcquireLeaseRequest, len(queries))
 	for i, q := range queries {
 		req := &slab[i]
-		req.Key, req.WaitMs = q.key, wait
+		req.Key, req.WaitMs, req.WaitToken = q.key, wait, q.waitToken
 		req.RequestId = ids[i*requestIDLength:][:requestIDLength]
 		req.LeaseTtlMs, req.MaxWaiters = millis(c.opts.LeaseTTL), uint32(c.opts.MaxWaiters)
 		req.MinFreshMs, req.RequireFresh, req.RejectVersion = millis(q.minFresh), q.requireFresh, q.reject

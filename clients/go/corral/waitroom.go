@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Each open wait for a key makes the next one gather callers for this much
-// longer, so a steady stream of callers opens few.
+// Each open wait for a key makes the next one without a token gather callers for
+// this much longer, so a steady stream of callers opens few.
 const (
 	gatherStep = time.Millisecond
 	maxGather  = 100 * time.Millisecond
@@ -21,33 +21,40 @@ var errWaitOver = errors.New("the wait is over")
 
 // waitRoom sends the requests that wait on the server for another caller's rebuild.
 //
-// A newcomer cannot join a wait that is already open, whose reply may predate an
-// invalidation that the newcomer has seen acknowledged (P2). Nor can it queue
-// behind that wait, for it would miss the hand-off of the next rebuild (P3). So
-// newcomers gather briefly and open another.
+// Callers with equal wait tokens saw the same rebuild running, and share one wait.
+// A key with no record yet, as in a pool's queue, gives no token. Its newcomers
+// cannot join an open wait, whose reply may predate an invalidation that they have
+// seen acknowledged (P2). They gather briefly and open another.
 type waitRoom struct {
 	client *Client
 	mu     sync.Mutex
-	lines  map[question]*waitLine
+	// lines is keyed by questions without their tokens.
+	lines map[question]*waitLine
 }
 
 // A waitLine exists while its question has a wait that gathers or is open.
 type waitLine struct {
-	gathering *wait
-	open      int
-	callers   int
+	// joinable has, by token, the waits that take newcomers.
+	joinable map[string]*wait
+	open     int
+	callers  int
+	// until is the latest end of any caller's wait.
+	until time.Time
 }
 
 type wait struct {
 	*query
-	until    time.Time
 	answered chan struct{}
 	// hurry ends the gathering.
 	hurry chan struct{}
 }
 
-// ask returns the answer to a waiting request that is sent after ask was
-// called, or errWaitOver.
+func (q question) line() question {
+	q.waitToken = ""
+	return q
+}
+
+// ask returns the answer to a waiting request, or errWaitOver.
 func (w *waitRoom) ask(ctx context.Context, asked question, until time.Time) (*query, error) {
 	if !time.Now().Before(until) {
 		return nil, errWaitOver
@@ -71,25 +78,28 @@ func (w *waitRoom) ask(ctx context.Context, asked question, until time.Time) (*q
 func (w *waitRoom) join(ctx context.Context, asked question, until time.Time) (*waitLine, *query, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	line := w.lines[asked]
+	line := w.lines[asked.line()]
 	if line == nil {
-		line = &waitLine{}
+		line = &waitLine{joinable: map[string]*wait{}}
 	}
 	if limit := w.client.opts.MaxWaiters; limit > 0 && line.callers >= limit {
 		return nil, nil, errWaitOver
 	}
-	if line.gathering == nil {
-		next := &wait{answered: make(chan struct{}), hurry: make(chan struct{}, 1)}
+	next := line.joinable[asked.waitToken]
+	if next == nil {
+		next = &wait{answered: make(chan struct{}), hurry: make(chan struct{}, 1)}
 		next.query = newQuery(asked, next.answered)
-		delay := min(time.Duration(line.open)*gatherStep, maxGather)
+		var delay time.Duration
+		if asked.waitToken == "" {
+			delay = min(time.Duration(line.open)*gatherStep, maxGather)
+		}
 		if !w.client.spawn(func() { w.send(context.WithoutCancel(ctx), line, next, delay) }) {
 			return nil, nil, ErrClosed
 		}
-		line.gathering, w.lines[asked] = next, line
+		line.joinable[asked.waitToken], w.lines[asked.line()] = next, line
 	}
-	next := line.gathering
-	if until.After(next.until) {
-		next.until = until
+	if until.After(line.until) {
+		line.until = until
 	}
 	next.join()
 	line.callers++
@@ -102,25 +112,35 @@ func (w *waitRoom) send(ctx context.Context, line *waitLine, next *wait, delay t
 	case <-next.hurry:
 	}
 	w.mu.Lock()
-	line.gathering = nil
+	if next.waitToken == "" {
+		delete(line.joinable, "")
+	}
 	line.open++
+	next.until = line.until
 	w.mu.Unlock()
 
 	w.client.acquire(ctx, []*query{next.query}, next.until, false)
+	w.end(line, next)
 	w.client.answer(next.query)
 	close(next.answered)
+}
 
+// end closes a wait to newcomers. Its answer is a sign that there is one for the
+// callers who are gathering too.
+func (w *waitRoom) end(line *waitLine, ended *wait) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	line.open--
-	switch {
-	case line.gathering != nil:
+	if ended.waitToken != "" {
+		delete(line.joinable, ended.waitToken)
+	}
+	if gathering := line.joinable[""]; gathering != nil {
 		select {
-		case line.gathering.hurry <- struct{}{}:
+		case gathering.hurry <- struct{}{}:
 		default:
 		}
-	case line.open == 0:
-		delete(w.lines, next.question)
+	}
+	if line.open--; line.open == 0 && len(line.joinable) == 0 {
+		delete(w.lines, ended.line())
 	}
 }
 

@@ -55,6 +55,12 @@ final class AcquireLeaseRequest
          * or, if it is full, for the pool. 0 means no limit but the server's.
          */
         public int $maxWaiters = 0,
+        /**
+         * Continues the wait of the call whose answer had this token: any rebuild
+         * granted since that answer ends it, even one that has been invalidated. Never
+         * pass it for a caller that arrived later, unless that caller got an equal one.
+         */
+        public string $waitToken = '',
     ) {
     }
 
@@ -97,6 +103,9 @@ final class AcquireLeaseRequest
         }
         if ($this->maxWaiters !== 0) {
             $bytes .= "\x60" . Wire::uint32($this->maxWaiters, 'max_waiters');
+        }
+        if ($this->waitToken !== '') {
+            $bytes .= "\x6a" . Wire::text($this->waitToken, 'wait_token');
         }
 
         return $bytes;
@@ -148,6 +157,9 @@ final class AcquireLeaseRequest
                     break;
                 case 96:
                     $message->maxWaiters = Wire::readVarint($bytes, $at) & 0xffffffff;
+                    break;
+                case 106:
+                    $message->waitToken = Wire::readBytes($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

@@ -27,6 +27,12 @@ final class AcquireLeaseResponse
         public int $retryAfterMs = 0,
         /** With FAILING, and with STALE while rebuilds fail: the last failure. */
         public ?Failure $failure = null,
+        /**
+         * May come with BUSY, or with a stale-if-error entry: the opaque token for
+         * waiting on in another call. Callers that got equal tokens may share that
+         * call, even if it has been sent already.
+         */
+        public string $waitToken = '',
     ) {
     }
 
@@ -48,6 +54,9 @@ final class AcquireLeaseResponse
         }
         if ($this->failure !== null) {
             $bytes .= "\x2a" . Wire::bytes($this->failure->encode());
+        }
+        if ($this->waitToken !== '') {
+            $bytes .= "\x32" . Wire::text($this->waitToken, 'wait_token');
         }
 
         return $bytes;
@@ -78,6 +87,9 @@ final class AcquireLeaseResponse
                     break;
                 case 42:
                     $message->failure = Failure::decode(Wire::readBytes($bytes, $at), $message->failure);
+                    break;
+                case 50:
+                    $message->waitToken = Wire::readBytes($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

@@ -182,7 +182,11 @@ type AcquireLeaseRequest struct {
 	PoolLimit uint32 `protobuf:"varint,11,opt,name=pool_limit,json=poolLimit,proto3" json:"pool_limit,omitempty"`
 	// Does not wait when this many calls on this server already wait for the key
 	// or, if it is full, for the pool. 0 means no limit but the server's.
-	MaxWaiters    uint32 `protobuf:"varint,12,opt,name=max_waiters,json=maxWaiters,proto3" json:"max_waiters,omitempty"`
+	MaxWaiters uint32 `protobuf:"varint,12,opt,name=max_waiters,json=maxWaiters,proto3" json:"max_waiters,omitempty"`
+	// Continues the wait of the call whose answer had this token: any rebuild
+	// granted since that answer ends it, even one that has been invalidated. Never
+	// pass it for a caller that arrived later, unless that caller got an equal one.
+	WaitToken     string `protobuf:"bytes,13,opt,name=wait_token,json=waitToken,proto3" json:"wait_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +305,13 @@ func (x *AcquireLeaseRequest) GetMaxWaiters() uint32 {
 	return 0
 }
 
+func (x *AcquireLeaseRequest) GetWaitToken() string {
+	if x != nil {
+		return x.WaitToken
+	}
+	return ""
+}
+
 // AcquireLeaseResponse is a value, a lease, or the reason for neither.
 type AcquireLeaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -313,7 +324,11 @@ type AcquireLeaseResponse struct {
 	// With BUSY and FAILING: when asking again is worthwhile.
 	RetryAfterMs uint64 `protobuf:"varint,4,opt,name=retry_after_ms,json=retryAfterMs,proto3" json:"retry_after_ms,omitempty"`
 	// With FAILING, and with STALE while rebuilds fail: the last failure.
-	Failure       *Failure `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure *Failure `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	// May come with BUSY, or with a stale-if-error entry: the opaque token for
+	// waiting on in another call. Callers that got equal tokens may share that
+	// call, even if it has been sent already.
+	WaitToken     string `protobuf:"bytes,6,opt,name=wait_token,json=waitToken,proto3" json:"wait_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +396,13 @@ func (x *AcquireLeaseResponse) GetFailure() *Failure {
 		return x.Failure
 	}
 	return nil
+}
+
+func (x *AcquireLeaseResponse) GetWaitToken() string {
+	if x != nil {
+		return x.WaitToken
+	}
+	return ""
 }
 
 // FillRequest carries the result of a rebuild.
@@ -2292,7 +2314,7 @@ var File_corral_v1_cache_proto protoreflect.FileDescriptor
 
 const file_corral_v1_cache_proto_rawDesc = "" +
 	"\n" +
-	"\x15corral/v1/cache.proto\x12\tcorral.v1\x1a\x15corral/v1/entry.proto\"\x94\x03\n" +
+	"\x15corral/v1/cache.proto\x12\tcorral.v1\x1a\x15corral/v1/entry.proto\"\xb3\x03\n" +
 	"\x13AcquireLeaseRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1c\n" +
@@ -2311,17 +2333,21 @@ const file_corral_v1_cache_proto_rawDesc = "" +
 	"\n" +
 	"pool_limit\x18\v \x01(\rR\tpoolLimit\x12\x1f\n" +
 	"\vmax_waiters\x18\f \x01(\rR\n" +
-	"maxWaitersB\n" +
+	"maxWaiters\x12\x1d\n" +
+	"\n" +
+	"wait_token\x18\r \x01(\tR\twaitTokenB\n" +
 	"\n" +
 	"\b_wait_msB\a\n" +
-	"\x05_beta\"\xe1\x01\n" +
+	"\x05_beta\"\x80\x02\n" +
 	"\x14AcquireLeaseResponse\x12,\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x12.corral.v1.OutcomeR\aoutcome\x12&\n" +
 	"\x05entry\x18\x02 \x01(\v2\x10.corral.v1.EntryR\x05entry\x12\x1f\n" +
 	"\vlease_token\x18\x03 \x01(\tR\n" +
 	"leaseToken\x12$\n" +
 	"\x0eretry_after_ms\x18\x04 \x01(\x04R\fretryAfterMs\x12,\n" +
-	"\afailure\x18\x05 \x01(\v2\x12.corral.v1.FailureR\afailure\"\xd0\x01\n" +
+	"\afailure\x18\x05 \x01(\v2\x12.corral.v1.FailureR\afailure\x12\x1d\n" +
+	"\n" +
+	"wait_token\x18\x06 \x01(\tR\twaitToken\"\xd0\x01\n" +
 	"\vFillRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1f\n" +

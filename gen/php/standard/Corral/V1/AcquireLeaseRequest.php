@@ -93,6 +93,14 @@ class AcquireLeaseRequest extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>uint32 max_waiters = 12 [json_name = "maxWaiters"];</code>
      */
     protected $max_waiters = 0;
+    /**
+     * Continues the wait of the call whose answer had this token: any rebuild
+     * granted since that answer ends it, even one that has been invalidated. Never
+     * pass it for a caller that arrived later, unless that caller got an equal one.
+     *
+     * Generated from protobuf field <code>string wait_token = 13 [json_name = "waitToken"];</code>
+     */
+    protected $wait_token = '';
 
     /**
      * Constructor.
@@ -130,6 +138,10 @@ class AcquireLeaseRequest extends \Google\Protobuf\Internal\Message
      *     @type int $max_waiters
      *           Does not wait when this many calls on this server already wait for the key
      *           or, if it is full, for the pool. 0 means no limit but the server's.
+     *     @type string $wait_token
+     *           Continues the wait of the call whose answer had this token: any rebuild
+     *           granted since that answer ends it, even one that has been invalidated. Never
+     *           pass it for a caller that arrived later, unless that caller got an equal one.
      * }
      */
     public function __construct($data = NULL) {
@@ -477,6 +489,36 @@ class AcquireLeaseRequest extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkUint32($var);
         $this->max_waiters = $var;
+
+        return $this;
+    }
+
+    /**
+     * Continues the wait of the call whose answer had this token: any rebuild
+     * granted since that answer ends it, even one that has been invalidated. Never
+     * pass it for a caller that arrived later, unless that caller got an equal one.
+     *
+     * Generated from protobuf field <code>string wait_token = 13 [json_name = "waitToken"];</code>
+     * @return string
+     */
+    public function getWaitToken()
+    {
+        return $this->wait_token;
+    }
+
+    /**
+     * Continues the wait of the call whose answer had this token: any rebuild
+     * granted since that answer ends it, even one that has been invalidated. Never
+     * pass it for a caller that arrived later, unless that caller got an equal one.
+     *
+     * Generated from protobuf field <code>string wait_token = 13 [json_name = "waitToken"];</code>
+     * @param string $var
+     * @return $this
+     */
+    public function setWaitToken($var)
+    {
+        GPBUtil::checkString($var, True);
+        $this->wait_token = $var;
 
         return $this;
     }

@@ -45,6 +45,14 @@ class AcquireLeaseResponse extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>.corral.v1.Failure failure = 5 [json_name = "failure"];</code>
      */
     protected $failure = null;
+    /**
+     * May come with BUSY, or with a stale-if-error entry: the opaque token for
+     * waiting on in another call. Callers that got equal tokens may share that
+     * call, even if it has been sent already.
+     *
+     * Generated from protobuf field <code>string wait_token = 6 [json_name = "waitToken"];</code>
+     */
+    protected $wait_token = '';
 
     /**
      * Constructor.
@@ -62,6 +70,10 @@ class AcquireLeaseResponse extends \Google\Protobuf\Internal\Message
      *           With BUSY and FAILING: when asking again is worthwhile.
      *     @type \Corral\V1\Failure $failure
      *           With FAILING, and with STALE while rebuilds fail: the last failure.
+     *     @type string $wait_token
+     *           May come with BUSY, or with a stale-if-error entry: the opaque token for
+     *           waiting on in another call. Callers that got equal tokens may share that
+     *           call, even if it has been sent already.
      * }
      */
     public function __construct($data = NULL) {
@@ -215,6 +227,36 @@ class AcquireLeaseResponse extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkMessage($var, \Corral\V1\Failure::class);
         $this->failure = $var;
+
+        return $this;
+    }
+
+    /**
+     * May come with BUSY, or with a stale-if-error entry: the opaque token for
+     * waiting on in another call. Callers that got equal tokens may share that
+     * call, even if it has been sent already.
+     *
+     * Generated from protobuf field <code>string wait_token = 6 [json_name = "waitToken"];</code>
+     * @return string
+     */
+    public function getWaitToken()
+    {
+        return $this->wait_token;
+    }
+
+    /**
+     * May come with BUSY, or with a stale-if-error entry: the opaque token for
+     * waiting on in another call. Callers that got equal tokens may share that
+     * call, even if it has been sent already.
+     *
+     * Generated from protobuf field <code>string wait_token = 6 [json_name = "waitToken"];</code>
+     * @param string $var
+     * @return $this
+     */
+    public function setWaitToken($var)
+    {
+        GPBUtil::checkString($var, True);
+        $this->wait_token = $var;
 
         return $this;
     }
