@@ -6,12 +6,14 @@ namespace Corral\Tests\Client;
 
 use Corral\Item;
 use Corral\Policy;
+use Corral\Tests\Support\Certificates;
 use Corral\Tests\Support\CorralServer;
 use Corral\Tests\Support\Fpm;
 use Corral\Tests\Support\Process;
 use Corral\Tests\Support\Scratch;
 use Corral\Tests\Support\Valkey;
 use Corral\Tests\Support\Wait;
+use Corral\Transport\Tls;
 
 /** @group system-php */
 final class L1Test extends ClientTestCase
@@ -40,6 +42,44 @@ final class L1Test extends ClientTestCase
         $this->remote()->put('k', 'v', 600);
 
         self::assertSame(['hit v', 'hit v'], [$this->read('k'), $this->read('k')]);
+    }
+
+    public function testTheListenerAndThePageShareAServerThatWantsATokenAndACertificate(): void
+    {
+        [$files, $token] = [new Certificates(), 'a-long-enough-test-token'];
+        $this->server = CorralServer::start(
+            ['--token', $token, '--tls-cert', $files->serverCert, '--tls-key', $files->serverKey,
+                '--tls-client-ca', $files->ca],
+        );
+        $flags = ['--tls-ca', $files->ca, "--tls-cert=$files->clientCert", '--tls-key', $files->clientKey];
+        $listener = $this->listenerWith([...$flags, '--token', $token, '--tls-server-name', 'corral.test']);
+        $options = "token: '$token',
+            tls: new Corral\\Transport\\Tls('$files->ca', '$files->clientCert', '$files->clientKey')";
+        $read = fn (): string => $this->web('$result = $corral->fetch("k", null, fn () => "loaded");
+            echo $result->source->value, " ", $result->value;', $options);
+        $tls = new Tls($files->ca, $files->clientCert, $files->clientKey);
+
+        Wait::until('a copy', fn () => $read() === 'l1 loaded');
+        $this->client(token: $token, tls: $tls, stateDirectory: $this->otherHost->path)->put('k', 'new', 600);
+        Wait::until('the new copy', fn () => $read() === 'l1 new');
+        $listener->stop();
+
+        $misnamed = $this->listenerWith([...$flags, '--tls-server-name', 'other.test']);
+        $misnamed->await('the cause', fn () => str_contains($misnamed->stderr(), 'did not match'));
+        $misnamed->stop();
+        $refused = $this->listenerWith([...$flags, '--token', 'a-wrong-secret']);
+        self::assertSame(1, $refused->wait());
+        self::assertStringNotContainsString('a-wrong-secret', $refused->stderr());
+    }
+
+    public function testTheListenerAndThePageShareAUnixSocket(): void
+    {
+        $this->server = CorralServer::start([], "unix:{$this->files->path}/socket");
+        $this->listen();
+        $this->warm('k');
+        $this->remote()->invalidate('k');
+
+        self::assertSame('rebuilt loaded', $this->readPastL1('k'));
     }
 
     public function testWithoutApcuEverythingElseWorks(): void
