@@ -11,12 +11,18 @@ namespace Corral\Transport;
  */
 final class Call
 {
+    /** The header blocks that Corral's server sends around a good reply. Neither touches the HPACK table. */
+    public const OK_HEADERS = "\x88\x0f\x10\x8b\x1d\x75\xd0\x62\x0d\x26\x3d\x4c\x4d\x65\x64";
+    public const OK_TRAILERS = "\x00\x88\x9a\xca\xc8\xb2\x12\x34\xda\x8f\x010"
+        . "\x00\x89\x9a\xca\xc8\xb5\x25\x42\x07\x31\x7f\x00";
+
     private const WRITE_BYTES = 64 << 10;
     private const TOP_UP_BYTES = 16 << 20;
 
     private readonly int $stream;
-    private readonly Reply $reply;
+    private ?Reply $reply = null;
     private bool $sent = false;
+    private bool $ended = false;
 
     /** What the server has added to the stream's window, less what was sent. */
     private int $credit = 0;
@@ -27,17 +33,16 @@ final class Call
     public function __construct(public readonly Connection $connection)
     {
         $this->stream = $connection->socket->traffic() | 1;
-        $this->reply = new Reply($connection);
     }
 
     /** Sends the request, or as much as the server takes before it answers. */
     public function send(#[\SensitiveParameter] string $headers, string $message, float $deadline): void
     {
         $connection = $this->connection;
-        $frames = Connection::frame(Connection::HEADERS, Reply::END_HEADERS, $this->stream, $headers);
+        $frames = Connection::frame(Connection::HEADERS, Connection::END_HEADERS, $this->stream, $headers);
         $prefix = \pack('CN', 0, \strlen($message));
         // The offset counts from the message's start, so that its 5-byte prefix needs no copy of it.
-        for ($at = -5, $end = \strlen($message); $at < $end && $this->reply->trailers === null;) {
+        for ($at = -5, $end = \strlen($message); $at < $end && !$this->ended;) {
             $size = \min($end - $at, Connection::MAX_FRAME, $connection->sendWindow, $this->window());
             if ($size > 0) {
                 $part = $at < 0
@@ -46,7 +51,7 @@ final class Call
                 $at += $size;
                 $connection->sendWindow -= $size;
                 $this->credit -= $size;
-                $flags = $at === $end ? Reply::END_STREAM : 0;
+                $flags = $at === $end ? Connection::END_STREAM : 0;
                 $frames .= Connection::frame(Connection::DATA, $flags, $this->stream, $part);
             }
             if ($size <= 0 || $at === $end || \strlen($frames) >= self::WRITE_BYTES) {
@@ -64,8 +69,8 @@ final class Call
      */
     public function receive(float $deadline): ?string
     {
-        while (($message = $this->reply->takeMessage()) === null) {
-            if ($this->reply->trailers !== null) {
+        while (($message = $this->reply?->takeMessage()) === null) {
+            if ($this->ended) {
                 $this->reply->checkStatus();
 
                 return null;
@@ -81,11 +86,14 @@ final class Call
     /** Returns the one message of a unary call. */
     public function receiveOnly(float $deadline): string
     {
+        if ($this->reply === null && ($message = $this->takeUsualReply($deadline)) !== null) {
+            return $message;
+        }
         $message = $this->receive($deadline);
         if ($message !== null && $this->receive($deadline) !== null) {
             throw Failures::protocol('more than one reply');
         }
-        if ($this->reply->trailers === null) {
+        if (!$this->ended) {
             throw Failures::deadline($this->connection->socket->address);
         }
 
@@ -95,17 +103,49 @@ final class Call
     /** Whether the status has arrived. */
     public function ended(): bool
     {
-        return $this->reply->trailers !== null;
+        return $this->ended;
     }
 
     /** Hands the connection on if both sides finished the stream. Otherwise closes it, which cancels the call. */
     public function finish(): void
     {
-        if ($this->sent && $this->reply->trailers !== null) {
+        if ($this->sent && $this->ended) {
             $this->connection->suspend();
         } else {
             $this->connection->socket->close();
         }
+    }
+
+    /** A small reply nearly always arrives in one piece and one shape, and comparing is quicker than parsing. */
+    private function takeUsualReply(float $deadline): ?string
+    {
+        try {
+            $bytes = $this->connection->peek($deadline);
+        } catch (StatusException $failure) {
+            throw $this->interrupted($failure);
+        }
+        $head = Connection::frame(Connection::HEADERS, Connection::END_HEADERS, $this->stream, self::OK_HEADERS);
+        $last = Connection::END_HEADERS | Connection::END_STREAM;
+        $tail = Connection::frame(Connection::HEADERS, $last, $this->stream, self::OK_TRAILERS);
+        // A DATA frame's 9 bytes and the message's 5-byte prefix come between the headers and the message.
+        $message = \substr($bytes, \strlen($head) + 14, -\strlen($tail));
+        $data = \pack('CN', 0, \strlen($message)) . $message;
+        if (
+            \strlen($data) > Connection::MAX_FRAME
+            || $bytes !== $head . Connection::frame(Connection::DATA, 0, $this->stream, $data) . $tail
+        ) {
+            return null;
+        }
+        $this->connection->skip();
+        $this->ended = true;
+
+        return $message;
+    }
+
+    /** Once the request is out, a server may have acted on it. */
+    private function interrupted(StatusException $failure): StatusException
+    {
+        return $this->sent ? new StatusException($failure->getMessage(), $failure->getCode()) : $failure;
     }
 
     private function window(): int
@@ -131,13 +171,15 @@ final class Call
         if ($this->stream > ($this->connection->lastStream ?? \PHP_INT_MAX)) {
             throw Failures::refused($this->connection->socket->address);
         }
+        $this->reply ??= new Reply($this->connection);
         try {
             $frame = $this->connection->next($deadline);
         } catch (StatusException $failure) {
-            throw $this->sent ? new StatusException($failure->getMessage(), $failure->getCode()) : $failure;
+            throw $this->interrupted($failure);
         }
         if ($frame !== null) {
             $this->dispatch(...$frame);
+            $this->ended = $this->reply->trailers !== null;
         }
 
         return $frame !== null;

@@ -30,6 +30,9 @@ final class Connection
     public const WINDOW_UPDATE = 8;
     public const CONTINUATION = 9;
 
+    public const END_STREAM = 0x01;
+    public const END_HEADERS = 0x04;
+
     public const MAX_FRAME = 16384;
     public const MAX_WINDOW = 0x7fffffff;
 
@@ -143,6 +146,22 @@ final class Connection
         }
 
         return $frame;
+    }
+
+    /** Returns the bytes that next() would start on, waiting for some if there are none. */
+    public function peek(float $deadline): string
+    {
+        if ($this->offset === \strlen($this->buffer)) {
+            $this->read($deadline);
+        }
+
+        return \substr($this->buffer, $this->offset);
+    }
+
+    /** Passes over what peek() returned, which must be whole frames of one stream. */
+    public function skip(): void
+    {
+        $this->offset = \strlen($this->buffer);
     }
 
     /** Sends a control frame. A failure is left for the next read to find, as the reply may still be readable. */

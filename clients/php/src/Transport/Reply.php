@@ -11,20 +11,14 @@ namespace Corral\Transport;
  */
 final class Reply
 {
-    public const END_STREAM = 0x01;
-    public const END_HEADERS = 0x04;
-
     private const PADDED = 0x08;
     private const PRIORITY = 0x20;
     private const MAX_MESSAGE_BYTES = 64 << 20;
     private const MAX_HEADER_BYTES = 64 << 10;
 
-    /** What Corral's server sends around a good reply. Neither block touches the HPACK table. */
     private const USUAL_HEADERS = [
-        "\x88\x0f\x10\x8b\x1d\x75\xd0\x62\x0d\x26\x3d\x4c\x4d\x65\x64"
-            => [':status' => '200', 'content-type' => 'application/grpc'],
-        "\x00\x88\x9a\xca\xc8\xb2\x12\x34\xda\x8f\x010\x00\x89\x9a\xca\xc8\xb5\x25\x42\x07\x31\x7f\x00"
-            => ['grpc-status' => '0', 'grpc-message' => ''],
+        Call::OK_HEADERS => [':status' => '200', 'content-type' => 'application/grpc'],
+        Call::OK_TRAILERS => ['grpc-status' => '0', 'grpc-message' => ''],
     ];
 
     /** A header block that awaits its CONTINUATION. */
@@ -46,7 +40,7 @@ final class Reply
     public function addHeaders(int $flags, string $payload): void
     {
         $payload = $flags & self::PADDED ? self::unpad($payload) : $payload;
-        $this->blockEndsStream = ($flags & self::END_STREAM) !== 0;
+        $this->blockEndsStream = ($flags & Connection::END_STREAM) !== 0;
         $this->addToBlock($flags, $flags & self::PRIORITY ? \substr($payload, 5) : $payload);
     }
 
@@ -56,7 +50,7 @@ final class Reply
         if (\strlen($this->block) > self::MAX_HEADER_BYTES) {
             throw Failures::protocol('headers of more than 64 KiB');
         }
-        if ($flags & self::END_HEADERS) {
+        if ($flags & Connection::END_HEADERS) {
             $this->accept(self::USUAL_HEADERS[$this->block]
                 ?? ($this->hpack ??= new Hpack($this->connection->tableBytes()))->decode($this->block));
             $this->block = null;
@@ -65,7 +59,7 @@ final class Reply
 
     public function addData(int $flags, string $payload): void
     {
-        if (!$this->started || $flags & self::END_STREAM) {
+        if (!$this->started || $flags & Connection::END_STREAM) {
             throw Failures::protocol('a reply without headers or without a status');
         }
         // Messages are taken as they come, except while the request is still being sent.

@@ -116,9 +116,13 @@ final class Socket
     /** Returns what has arrived, or "" if nothing does by the deadline. A past deadline still looks once. */
     public function read(float $deadline): string
     {
+        $warning = null;
         do {
             $seconds = \min($deadline - self::now(), self::WAIT_SECONDS);
-            $bytes = self::quietly(fn () => $this->readWithin($seconds), $warning);
+            // Only a TLS read can warn.
+            $bytes = $this->tls
+                ? self::quietly(fn () => $this->readWithin($seconds), $warning)
+                : $this->readWithin($seconds);
             if ($bytes !== '') {
                 return $bytes;
             }

@@ -36,6 +36,24 @@ final class FramingTest extends TestCase
         self::assertSame('hello', $this->exchange(self::ornateReply()));
     }
 
+    public function testTheUsualReplyIsTakenOnlyOnItsOwnStream(): void
+    {
+        self::assertSame('mine', $this->exchange(self::usualReply('mine', 1), hangUp: false));
+        $this->call->finish();
+        $this->call = new Call(Connection::resume($this->socket));
+
+        $this->expectExceptionMessage('a reply to another request');
+        $this->exchange(self::usualReply('mine', 1));
+    }
+
+    public function testAGoAwayBehindTheUsualReplyIsNotMissed(): void
+    {
+        self::assertSame('', $this->exchange(self::usualReply('', 1) . Frames::goAway(1), hangUp: false));
+        $this->call->finish();
+
+        self::assertFalse($this->socket->usable());
+    }
+
     public function testAReplyMayArriveAByteAtATime(): void
     {
         $this->call->send('', 'request', INF);
@@ -192,12 +210,12 @@ final class FramingTest extends TestCase
     {
         $fuzzer = new Fuzzer(3);
         $cancelled = Frames::goAway(1) . Frames::initialWindow(9) . Frames::headers() . Frames::reset(8);
-        $seeds = [self::ornateReply(), $cancelled];
+        $seeds = [self::ornateReply(), $cancelled, self::usualReply('hello', 1)];
         $outcomes = [];
         for ($round = 0; $round < 8000; $round++) {
             $this->setUp();
             try {
-                $this->exchange($fuzzer->mutate($seeds[$round % 2]));
+                $this->exchange($fuzzer->mutate($seeds[$round % 3]));
                 $outcomes[Status::OK] = true;
             } catch (StatusException $failure) {
                 $outcomes[$failure->getCode()] = true;
@@ -217,6 +235,13 @@ final class FramingTest extends TestCase
         }
 
         return $this->call->receiveOnly(Socket::now() + 30);
+    }
+
+    private static function usualReply(string $message, int $stream): string
+    {
+        return Connection::frame(Connection::HEADERS, 4, $stream, Call::OK_HEADERS)
+            . Frames::message($message, $stream)
+            . Connection::frame(Connection::HEADERS, 5, $stream, Call::OK_TRAILERS);
     }
 
     private static function ornateReply(): string
