@@ -10,13 +10,13 @@ use Corral\Exception\UnavailableException;
 use Corral\Internal\Deferred;
 use Corral\Internal\Fetcher;
 use Corral\Internal\Gateway;
+use Corral\Internal\HitPath;
 use Corral\Internal\Host;
 use Corral\Internal\L1;
 use Corral\Internal\Reader;
 use Corral\Internal\Text;
 use Corral\Internal\Wanted;
 use Corral\Internal\Writer;
-use Corral\Rpc\Freshness;
 
 /**
  * A cache in which one caller, fleet-wide, rebuilds a key while the others wait or get its stale value.
@@ -59,12 +59,18 @@ final class Client
     public function remember(string $key, float|Policy|null $ttl, callable $loader, ?callable $fallback = null): mixed
     {
         $this->fetcher?->loading->refuseRecursion($key);
-        // A bare lifetime has no say in L1, and merging it in is a fair part of the cost of a hit.
-        $policy = $this->options->policyFor($key, $ttl instanceof Policy ? $ttl : null);
+        // A valid bare lifetime has no say in a hit, and merging it in is a fair part of the cost of one.
+        $policy = $this->options->policyFor($key, \is_float($ttl) && $ttl >= 0.001 ? null : $ttl);
+        if ($policy->l1 && $this->l1()->find($key, $policy, $value)) {
+            return $value;
+        }
+        $sentAt = \hrtime(true);
+        if ($this->reader()->hit($key, $policy, $sentAt, $read, $value)) {
+            return $value;
+        }
+        $wanted = new Wanted($key, $this->options->policyFor($key, $ttl));
 
-        return $policy->l1 && $this->l1()->find($key, $policy, $value)
-            ? $value
-            : $this->fetchFromServer($key, $this->options->policyFor($key, $ttl), $loader, $fallback)->value;
+        return $this->fetcher()->one($wanted, $read, $sentAt, $loader, $fallback)->value;
     }
 
     /**
@@ -80,9 +86,14 @@ final class Client
     {
         $this->fetcher?->loading->refuseRecursion($key);
         $policy = $this->options->policyFor($key, $ttl);
+        if ($policy->l1 && ($copy = $this->l1()->result($key, $policy)) !== null) {
+            return $copy;
+        }
+        $sentAt = \hrtime(true);
 
-        return ($policy->l1 ? $this->l1()->result($key, $policy) : null)
-            ?? $this->fetchFromServer($key, $policy, $loader, $fallback);
+        return $this->reader()->hit($key, $policy, $sentAt, $read, $value)
+            ? Reader::result($read, $value, Source::Hit)
+            : $this->fetcher()->one(new Wanted($key, $policy), $read, $sentAt, $loader, $fallback);
     }
 
     /**
@@ -301,21 +312,6 @@ final class Client
         return $this->l1()->trustedEpoch() !== null;
     }
 
-    /** @return Result<mixed> */
-    private function fetchFromServer(string $key, Policy $policy, callable $loader, ?callable $fallback): Result
-    {
-        $sentAt = \hrtime(true);
-        try {
-            $read = $this->reader()->entry($key);
-        } catch (UnavailableException $outage) {
-            return $this->fetcher()->one(new Wanted($key, $policy), $outage, $sentAt, $loader, $fallback);
-        }
-        $plainHit = $read?->freshness === Freshness::FRESH && !Reader::nearItsEnd($read, $policy);
-
-        return ($plainHit ? $this->reader()->accept($key, $policy, $read, $sentAt) : null)
-            ?? $this->fetcher()->one(new Wanted($key, $policy), $read, $sentAt, $loader, $fallback);
-    }
-
     private function l1(): L1
     {
         return $this->l1 ??= new L1($this->host, $this->options->namespace);
@@ -328,7 +324,12 @@ final class Client
 
     private function reader(): Reader
     {
-        return $this->reader ??= new Reader($this->gateway(), $this->l1());
+        if ($this->reader === null) {
+            HitPath::load();
+            $this->reader = new Reader($this->gateway(), $this->l1());
+        }
+
+        return $this->reader;
     }
 
     private function writer(): Writer

@@ -36,6 +36,7 @@ final class Policy
      * @param bool|null $compress gzip values of 1 KiB or more when writing
      * @param (\Closure(\Throwable): bool)|null $isAnswer true for a loader's exception that is an answer, such as
      *        "forbidden", and no fault of the origin: it starts no back-off, and no stale value hides it
+     * @SuppressWarnings(PHPMD.CyclomaticComplexity) one flat check a field; a loop costs every web request more
      */
     public function __construct(
         public readonly ?float $ttl = null,
@@ -57,19 +58,18 @@ final class Policy
         public readonly ?bool $compress = null,
         public readonly ?\Closure $isAnswer = null,
     ) {
-        $ranges = [
-            'ttl' => [0.001, \INF], 'stale' => [0, \INF], 'staleIfError' => [0, \INF], 'jitter' => [0, 1],
-            'notFoundTtl' => [0, \INF], 'beta' => [0, 1000], 'wait' => [0, 60], 'maxHold' => [0.001, 3600],
-            'maxWaiters' => [0, 1e9], 'poolLimit' => [1, 1e9], 'l1Lifetime' => [0, 3600], 'settle' => [0, 3600],
-        ];
-        foreach ($ranges as $name => $range) {
-            $value = $this->$name;
-            if ($value !== null && !($value >= $range[0] && $value <= $range[1])) {
-                $allowed = $range[1] === \INF ? "at least $range[0]" : "from $range[0] to $range[1]";
-
-                throw new InvalidArgumentException("$name must be $allowed, not " . \var_export($value, true));
-            }
-        }
+        $ttl === null || self::check('ttl', $ttl, 0.001);
+        $stale === null || self::check('stale', $stale, 0);
+        $staleIfError === null || self::check('staleIfError', $staleIfError, 0);
+        $jitter === null || self::check('jitter', $jitter, 0, 1);
+        $notFoundTtl === null || self::check('notFoundTtl', $notFoundTtl, 0);
+        $beta === null || self::check('beta', $beta, 0, 1000);
+        $wait === null || self::check('wait', $wait, 0, 60);
+        $maxHold === null || self::check('maxHold', $maxHold, 0.001, 3600);
+        $maxWaiters === null || self::check('maxWaiters', $maxWaiters, 0, 1e9);
+        $poolLimit === null || self::check('poolLimit', $poolLimit, 1, 1e9);
+        $l1Lifetime === null || self::check('l1Lifetime', $l1Lifetime, 0, 3600);
+        $settle === null || self::check('settle', $settle, 0, 3600);
     }
 
     /** Returns this policy with the fields that $other sets replaced. */
@@ -83,5 +83,14 @@ final class Policy
         }
 
         return new self(...$fields);
+    }
+
+    private static function check(string $name, int|float $value, float $least, float $most = \INF): void
+    {
+        if (!($value >= $least && $value <= $most)) {
+            $allowed = $most === \INF ? "at least $least" : "from $least to $most";
+
+            throw new InvalidArgumentException("$name must be $allowed, not " . \var_export($value, true));
+        }
     }
 }

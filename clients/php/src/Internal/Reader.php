@@ -7,6 +7,7 @@ namespace Corral\Internal;
 use Corral\Codec;
 use Corral\Exception\CodecException;
 use Corral\Exception\CorralException;
+use Corral\Exception\UnavailableException;
 use Corral\Policy;
 use Corral\Result;
 use Corral\Rpc\Entry;
@@ -37,6 +38,28 @@ final class Reader
     }
 
     /**
+     * Returns whether the key is fresh, decodes and needs no early refresh. If so it sets $value.
+     *
+     * @param int $sentAt now
+     * @param Entry|UnavailableException|null $read is set to what the read gave
+     * @throws CorralException
+     */
+    public function hit(string $key, Policy $policy, int $sentAt, mixed &$read, mixed &$value): bool
+    {
+        try {
+            $read = $this->entry($key);
+        } catch (UnavailableException $outage) {
+            $read = $outage;
+
+            return false;
+        }
+
+        return $read?->freshness === Freshness::FRESH
+            && !self::nearItsEnd($read, $policy)
+            && $this->decode($key, $policy, $read, $sentAt, $value);
+    }
+
+    /**
      * @param array<int, string> $keys
      * @return array<int, Entry|CorralException|null>
      */
@@ -63,22 +86,9 @@ final class Reader
      */
     public function accept(string $key, Policy $policy, Entry $entry, int $sentAt): ?Result
     {
-        try {
-            $bytes = $entry->notFound ? '' : Values::unwrap($entry->value);
-            $value = $entry->notFound ? null : ($policy->codec ?? Codec::serialize())->decode($bytes);
-        } catch (CodecException $failure) {
-            $this->gateway->options->log('warning', 'the entry counts as missing', $key, $failure);
-
-            return null;
-        }
-        if ($entry->freshness !== Freshness::FRESH) {
-            return self::result($entry, $value, Source::Stale);
-        }
-        if ($policy->l1 && !$policy->requireFresh) {
-            $this->l1->keep($key, $policy, $entry, $bytes, $sentAt);
-        }
-
-        return self::result($entry, $value, Source::Hit);
+        return $this->decode($key, $policy, $entry, $sentAt, $value)
+            ? self::result($entry, $value, $entry->freshness === Freshness::FRESH ? Source::Hit : Source::Stale)
+            : null;
     }
 
     /**
@@ -106,12 +116,6 @@ final class Reader
             <= -$entry->rebuildMs * ($policy->beta ?? 1) * \log(\random_int(1, 1 << 53) / (1 << 53));
     }
 
-    /** Spares nearly every hit the draw: further from the end, its chance is below e^-20. */
-    public static function nearItsEnd(Entry $entry, Policy $policy): bool
-    {
-        return $entry->freshForMs < 20 * $entry->rebuildMs * ($policy->beta ?? 1);
-    }
-
     /**
      * @param float $elapsed seconds since the server described the entry
      * @return Result<mixed>
@@ -129,5 +133,28 @@ final class Reader
             $entry->version,
             $entry->tags,
         );
+    }
+
+    /** Spares nearly every hit the draw: further from the end, its chance is below e^-20. */
+    private static function nearItsEnd(Entry $entry, Policy $policy): bool
+    {
+        return $entry->freshForMs < 20 * $entry->rebuildMs * ($policy->beta ?? 1);
+    }
+
+    private function decode(string $key, Policy $policy, Entry $entry, int $sentAt, mixed &$value): bool
+    {
+        try {
+            $bytes = $entry->notFound ? '' : Values::unwrap($entry->value);
+            $value = $entry->notFound ? null : ($policy->codec ?? Codec::serialize())->decode($bytes);
+        } catch (CodecException $failure) {
+            $this->gateway->options->log('warning', 'the entry counts as missing', $key, $failure);
+
+            return false;
+        }
+        if ($policy->l1 && !$policy->requireFresh && $entry->freshness === Freshness::FRESH) {
+            $this->l1->keep($key, $policy, $entry, $bytes, $sentAt);
+        }
+
+        return true;
     }
 }

@@ -115,4 +115,16 @@ final class FpmTest extends ClientTestCase
         $this->server->restart();
         self::assertSame(['rebuilt', 'hit'], [$fpm->get($page), $fpm->get($page)]);
     }
+
+    public function testAHitNeedsTheAutoloaderOnlyToMakeTheClient(): void
+    {
+        $fpm = Fpm::start();
+        $this->client()->put('k', 'v', 600);
+        $page = $this->page($fpm, 'spl_autoload_register(function (string $class) { echo "$class "; }, prepend: true);
+            echo $corral->remember("k", 600, fn () => "loaded");');
+        // The first request connects, and now and then a reply comes in pieces.
+        $bodies = array_map(fn (): string => $fpm->get($page), range(1, 50));
+
+        self::assertContains('Corral\Policy Corral\Internal\HitPath v', $bodies);
+    }
 }
