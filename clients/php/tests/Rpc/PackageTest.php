@@ -30,8 +30,12 @@ final class PackageTest extends TestCase
         $run = static fn (): string => (new Process([PHP_BINARY, '-n', $script]))->output();
 
         self::assertSame(["rebuilt\n", "hit: [1,2,3]\n"], [$run(), $run()]);
+        $example = Docs::example('php-client.md', 'PHP client', $server->address);
+        $script = $app->write('app.php', "<?php require __DIR__ . '/vendor/autoload.php';\n$example");
+        self::assertSame("kettle, toaster\n", (new Process([PHP_BINARY, '-n', $script]))->output());
+        $help = (new Process([PHP_BINARY, '-n', "$app->path/vendor/bin/corral-listen", '--help']))->output();
+        self::assertStringStartsWith('Usage: corral-listen', $help);
         self::assertCount(1, json_decode(file_get_contents("$app->path/composer.lock"))->packages);
-        self::assertFileExists("$app->path/vendor/bin/corral-listen");
     }
 
     public function testTheArchiveHoldsThePhpClientAlone(): void
