@@ -65,6 +65,7 @@ final class Listener
                 $pause = 0;
             } catch (UnavailableException $failure) {
                 $this->announce(false, 'L1 is off: ' . $failure->getMessage(), $report);
+                $this->gateway->channel->moveOn();
                 $pause = random_int(100_000, 500_000);
             } finally {
                 $journal->trustUntil(0);

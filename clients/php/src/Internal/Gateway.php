@@ -25,22 +25,25 @@ final class Gateway
 {
     private const ATTEMPTS = 3;
 
+    public readonly Channel $channel;
+
     private readonly CacheServiceStub $stub;
     private readonly Breaker $breaker;
 
     public function __construct(public readonly Host $host, public readonly Options $options)
     {
         try {
-            $this->stub = new CacheServiceStub(new Channel(new Settings(
+            $this->channel = new Channel(new Settings(
                 $host->addresses,
                 $options->token?->getValue(),
                 $options->tls,
                 $options->timeout / \max(1, \min(3, \count($host->addresses))),
                 $options->clientName,
-            )));
+            ));
         } catch (StatusException $failure) {
             throw new InvalidArgumentException($failure->getMessage());
         }
+        $this->stub = new CacheServiceStub($this->channel);
         $this->breaker = new Breaker($host, $options->timeout);
     }
 
@@ -59,6 +62,7 @@ final class Gateway
         }
         $startedAt = \hrtime(true);
         $left = $allowed = $this->options->timeout + $extra;
+        $cause = null;
         for ($attempt = 1;; $attempt++) {
             try {
                 $response = $this->stub->$method($request, $left, $this->metadata());
@@ -66,10 +70,12 @@ final class Gateway
 
                 return $response;
             } catch (StatusException $failure) {
+                // A repeat that merely ran out of time says less than the failure before it.
+                $cause = $failure->getCode() === Status::DEADLINE_EXCEEDED ? $cause ?? $failure : $failure;
                 $spent = (\hrtime(true) - $startedAt) / 1e9;
                 $left = $allowed - $spent;
                 if ($attempt === self::ATTEMPTS || !$this->worthRepeating($failure, $spent, $left)) {
-                    throw $this->giveUp($failure, $startedAt, $insist);
+                    throw $this->giveUp($cause, $startedAt, $insist);
                 }
             }
         }
@@ -100,12 +106,13 @@ final class Gateway
     private function worthRepeating(StatusException $failure, float $spent, float $left): bool
     {
         $timeout = $this->options->timeout;
+        // One failing server of several is no outage, and the channel has moved on to the next.
+        $failOver = \count($this->host->addresses) > 1 && $left > 0.1 * $timeout;
 
         return match ($failure->getCode()) {
             // What was never sent has been tried on every address, so only a quick failure is worth another round.
-            Status::UNAVAILABLE => $failure->maybeSent ? $left > 0.75 * $timeout : $spent < 0.25 * $timeout,
-            // One frozen server of several is no outage, and the channel has moved on to the next.
-            Status::DEADLINE_EXCEEDED => \count($this->host->addresses) > 1 && $left > 0.1 * $timeout,
+            Status::UNAVAILABLE => $failure->maybeSent ? $failOver || $left > 0.75 * $timeout : $spent < $timeout / 4,
+            Status::DEADLINE_EXCEEDED => $failOver,
             default => false,
         };
     }

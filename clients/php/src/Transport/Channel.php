@@ -87,6 +87,12 @@ final class Channel
         return $stream;
     }
 
+    /** Makes the next new connection start at the next address, for when a stream's server has let it down. */
+    public function moveOn(): void
+    {
+        $this->preferred++;
+    }
+
     private static function deadline(float $seconds): float
     {
         return $seconds > 0
@@ -133,14 +139,17 @@ final class Channel
         }
     }
 
-    /** Returns if the call may be sent again. After a broken connection, the next one goes to the next address. */
+    /** Returns if the call may be sent again. After a failure of the server, the next goes to the next address. */
     private function recover(StatusException $failure, Call $call, int $attempt, float $deadline): void
     {
         $address = $call->connection->socket->address;
         if ($failure->getCode() === Status::CANCELLED && Socket::now() >= $deadline) {
             throw Failures::deadline($address);
         }
-        if (!$call->ended()) {
+        // A server that is cut off from its store still answers, and would keep this process for good.
+        $anotherMayDo = $failure->getCode() === Status::UNAVAILABLE && \count($this->settings->addresses) > 1;
+        if (!$call->ended() || $anotherMayDo) {
+            $call->connection->retire();
             $this->preferred = \array_search($address, $this->settings->addresses, true) + 1;
         }
         if ($failure->maybeSent || $attempt === self::MAX_ATTEMPTS) {

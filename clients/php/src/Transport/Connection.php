@@ -102,6 +102,12 @@ final class Connection
         $this->socket->swapNote($bits << 26 | $window);
     }
 
+    /** Keeps it from being handed to another call. */
+    public function retire(): void
+    {
+        $this->broken = true;
+    }
+
     /** Starts a new connection, and says whether the server's settings, proof that it is alive, came in time. */
     public function greet(float $deadline): bool
     {

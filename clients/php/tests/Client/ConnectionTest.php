@@ -11,6 +11,7 @@ use Corral\Source;
 use Corral\Tests\Support\CorralServer;
 use Corral\Tests\Support\Process;
 use Corral\Tests\Support\Valkey;
+use Corral\Tests\Support\Wait;
 
 final class ConnectionTest extends ClientTestCase
 {
@@ -115,6 +116,22 @@ final class ConnectionTest extends ClientTestCase
             $server->freeze();
             self::assertSame(1, $corral->remember('k', 600, self::unused()));
             $server->thaw();
+        }
+    }
+
+    public function testOneServerOfTwoThatHasLostItsStoreIsNoOutage(): void
+    {
+        $stores = [Valkey::start(), Valkey::start()];
+        $servers = array_map(static fn (Valkey $store) => CorralServer::start(['--valkey', $store->url]), $stores);
+        $corral = Client::connect(
+            array_column($servers, 'address'),
+            new Options(timeout: 20, stateDirectory: $this->files->path),
+        );
+        foreach ($stores as $index => $store) {
+            $store->stop();
+            self::assertSame(Source::Rebuilt, $corral->fetch("$index", 600, fn () => 1)->source);
+            $store->restart();
+            Wait::until('its server to recover', fn () => $servers[$index]->admin('/readyz'));
         }
     }
 

@@ -82,6 +82,21 @@ final class L1Test extends ClientTestCase
         self::assertSame('rebuilt loaded', $this->readPastL1('k'));
     }
 
+    public function testTheListenerLeavesAServerThatHasLostItsStore(): void
+    {
+        $stores = $servers = [];
+        foreach ([Valkey::start(), Valkey::start()] as $store) {
+            $servers[] = $server = CorralServer::start(['--valkey', $store->url]);
+            $stores[$server->address] = $store;
+        }
+        ksort($stores);
+        $listener = $this->listenerWith(['--addr', implode(',', array_keys($stores))]);
+        $listener->await('L1', fn () => str_contains($listener->stderr(), 'L1 is on'));
+        array_values($stores)[$listener->pid % 2]->stop();
+
+        self::assertTrue($listener->await('L1 again', fn () => substr_count($listener->stderr(), 'L1 is on') >= 2));
+    }
+
     public function testWithoutApcuEverythingElseWorks(): void
     {
         $this->listen();

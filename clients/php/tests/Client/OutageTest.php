@@ -124,6 +124,20 @@ final class OutageTest extends ClientTestCase
         self::assertSame('cached', $this->client()->remember('k', 600, self::unused()));
     }
 
+    public function testAFailoverThatRunsOutOfTimeReportsWhyTheWriteWasTurnedDown(): void
+    {
+        $valkey = Valkey::start();
+        $flags = ['--valkey', $valkey->url, '--min-replicas', '1'];
+        $servers = [CorralServer::start($flags), CorralServer::start($flags)];
+        $addresses = array_column($servers, 'address');
+        // Each attempt takes half a second, so the third is cut short.
+        $corral = Client::connect($addresses, new Options(timeout: 1.4, stateDirectory: $this->files->path));
+
+        $failure = $this->thrown(UnavailableException::class, fn () => $corral->invalidate('k'));
+        self::assertStringContainsString('replica', $failure->getMessage());
+        self::assertSame([], glob("{$this->files->path}/corral-*/*.breaker"));
+    }
+
     public function testOneProcessesTimeoutSparesTheOthersUntilAProbeSucceeds(): void
     {
         $this->client()->put('k', 'cached', 600);
