@@ -19,7 +19,7 @@ type demoCommand struct {
 	Clients     int           `default:"6" help:"gRPC clients that they are spread over, up to 100."`
 	RebuildTime time.Duration `default:"200ms" help:"Time that the simulated origin takes, up to 2s."`
 
-	connectFlags `set:"addr=" set:"addr_help=Servers to use instead of one in this process." set:"namespace_help=Start of the name of the demo's own namespace."`
+	connectFlags `set:"addr=" set:"addr_help=Servers to use instead of one in this process." set:"namespace_help=Start of the name of the demo's own namespace."` //nolint:staticcheck // kong reads every set.
 }
 
 func (c *demoCommand) Run(ctx context.Context) error {
