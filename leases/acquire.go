@@ -63,9 +63,9 @@ func (c *Coordinator) Acquire(ctx context.Context, namespace string, requests []
 			k.snap.err = k.resume(name{namespace, k.Key})
 		}
 	}
-	for a.advance(ctx); len(a.open) > 0; a.advance(ctx) {
-		a.sleep(ctx)
-	}
+	a.advance(ctx)
+	waited := a.await(ctx, calls)
+	c.observer.Acquired(namespace, requests, results, waited)
 	a.takePlaces(nil)
 	if ctx.Err() != nil {
 		a.abandon(ctx, a.granted)

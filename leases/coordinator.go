@@ -28,6 +28,8 @@ type Options struct {
 	MaxWaiters int
 	// Identify names the caller of a write, for operators.
 	Identify func(ctx context.Context) string
+	// Observer, if set, feeds metrics.
+	Observer Observer
 }
 
 // Result is the answer to one request of a batch.
@@ -47,6 +49,8 @@ type Coordinator struct {
 	// that wake together, so that a seed decides a whole run.
 	random func() uint64
 	yield  func(ctx context.Context)
+
+	observer Observer
 
 	lanes   lanes
 	watches watches
@@ -70,6 +74,7 @@ func New(options Options) *Coordinator {
 		identify: options.Identify,
 		random:   rand.Uint64,
 		yield:    func(context.Context) {},
+		observer: cmp.Or[Observer](options.Observer, noObserver{}),
 		stopping: make(chan struct{}),
 	}
 	if c.identify == nil {

@@ -67,10 +67,14 @@ type claim struct {
 // end closes leases by a rule, frees their slots and wakes their waiters.
 func (c *Coordinator) end(ctx context.Context, namespace string, claims []claim, rule func(*record, token, moment) *stored.Lease) (err error) {
 	ended := make([]*stored.Lease, len(claims))
+	failed := make([]*stored.Backoff, len(claims))
 	updates := make([]*update, len(claims))
 	for i, claim := range claims {
 		updates[i] = &update{key: claim.key, rule: func(r *record, m moment) bool {
-			ended[i] = rule(r, claim.token, m)
+			before := r.Backoff
+			if ended[i], failed[i] = rule(r, claim.token, m), nil; r.Backoff != before {
+				failed[i] = r.Backoff
+			}
 			return ended[i] != nil
 		}}
 	}
@@ -83,6 +87,9 @@ func (c *Coordinator) end(ctx context.Context, namespace string, claims []claim,
 		} else if ended[i] != nil {
 			n.woken(u.key)
 			n.giveBack(ended[i].Pool, ended[i].Slot)
+			if failed[i] != nil {
+				c.observer.Failed(namespace, failed[i].Message == holderGone.Message)
+			}
 		}
 	}
 	return cmp.Or(err, c.announce(ctx, n))

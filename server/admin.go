@@ -1,12 +1,37 @@
 package server
 
 import (
+	"embed"
+	"encoding/json"
 	"fmt"
+	"io/fs"
+	"net"
 	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/corral-cache/corral/internal/access"
+)
+
+//go:embed page
+var pageFiles embed.FS
+
+// Audience is who may see the status page of a server that has no tokens.
+type Audience int
+
+// The audiences.
+const (
+	// Loopback is whoever names the host by address or as localhost, which a web
+	// site that rebinds its own name to 127.0.0.1 cannot do.
+	Loopback Audience = iota
+	Anyone
+	Nobody
 )
 
 // AdminHandler serves the admin port.
-func (s *Server) AdminHandler() http.Handler {
+func (s *Server) AdminHandler(audience Audience) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
@@ -16,5 +41,58 @@ func (s *Server) AdminHandler() http.Handler {
 		}
 		_, _ = fmt.Fprintln(w, "ok")
 	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.recorder.Registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}))
+
+	page, _ := fs.Sub(pageFiles, "page") // The name is valid.
+	files, board := http.FileServerFS(page), &board{server: s}
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		grant := s.admitViewer(w, r, audience)
+		if grant == nil {
+			return
+		}
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		if r.URL.Path != "/status.json" {
+			files.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(board.status(r.Context(), grant)) // The viewer has gone.
+	})
 	return mux
+}
+
+// admitViewer returns what the viewer may see, or answers why not and returns nil.
+// A browser gives the token as the password of basic authentication.
+func (s *Server) admitViewer(w http.ResponseWriter, r *http.Request, audience Audience) access.Grant {
+	if s.options.Tokens == nil {
+		if audience == Anyone || (audience == Loopback && cannotBeRebound(r.Host)) {
+			return access.Everything()
+		}
+		http.Error(w, "the status page shows keys: start the server with --token or --token-file, or reach a loopback admin port as localhost", http.StatusForbidden)
+		return nil
+	}
+	_, token, _ := r.BasicAuth()
+	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "bearer") {
+		token = bearer
+	}
+	switch grant := s.options.Tokens(strings.TrimSpace(token)); {
+	case grant == nil:
+		w.Header().Set("WWW-Authenticate", `Basic realm="Corral: any user name, and a token as the password"`)
+		http.Error(w, "the status page needs a token: as a bearer token, or as the password with any user name", http.StatusUnauthorized)
+	case !grant.AllowsSomewhere(access.Admin):
+		http.Error(w, `the token lacks the right "admin"`, http.StatusForbidden)
+	default:
+		return grant
+	}
+	return nil
+}
+
+func cannotBeRebound(host string) bool {
+	if bare, _, err := net.SplitHostPort(host); err == nil {
+		host = bare
+	}
+	_, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return err == nil || strings.EqualFold(host, "localhost")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
@@ -16,8 +17,12 @@ import (
 
 type grantKey struct{}
 
-// authenticate is the auth.AuthFunc: it puts the token's grant in the context.
+// authenticate is the auth.AuthFunc: it puts the token's grant in the context,
+// unless guard has done so already.
 func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
+	if ctx.Value(grantKey{}) != nil {
+		return ctx, nil
+	}
 	token, err := auth.AuthFromMD(ctx, "bearer")
 	if err != nil {
 		return nil, status.Error(codes.Unauthenticated, "this server needs a bearer token")
@@ -34,13 +39,15 @@ func (*healthService) AuthFuncOverride(ctx context.Context, _ string) (context.C
 	return ctx, nil
 }
 
-// rightFor is what a method needs. AcquireLease needs write: a lease that its
-// holder may not fill would only keep others waiting.
+// rightFor is what a method needs, or 0. AcquireLease needs write: a lease that
+// its holder may not fill would only keep others waiting.
 func rightFor(method string) access.Right {
 	switch method {
 	case corralv1.CacheService_GetStale_FullMethodName, corralv1.CacheService_BatchGetStale_FullMethodName,
-		corralv1.CacheService_Subscribe_FullMethodName:
+		corralv1.CacheService_Subscribe_FullMethodName, corralv1.AdminService_GetServerInfo_FullMethodName:
 		return access.Read
+	case grpc_health_v1.Health_Check_FullMethodName, grpc_health_v1.Health_List_FullMethodName:
+		return 0
 	}
 	if strings.HasPrefix(method, "/corral.v1.CacheService/") {
 		return access.Write
@@ -48,17 +55,23 @@ func rightFor(method string) access.Right {
 	return access.Admin
 }
 
-// authorize checks the caller's grant against a request's namespace. Requests
-// without one, those of health and reflection, need no right.
+// authorize checks the caller's grant against a request. One that is about no
+// namespace in particular needs the right in any.
 func authorize(ctx context.Context, method string, request any) error {
-	named, ok := request.(namespaced)
-	if !ok {
-		return nil
-	}
-	namespace, err := namespaceOf(named.GetNamespace())
 	grant, _ := ctx.Value(grantKey{}).(access.Grant)
-	if right := rightFor(method); !grant.Allows(right, namespace) {
-		return cmp.Or(err, status.Errorf(codes.PermissionDenied, "the token lacks the right %q in namespace %q", right, namespace))
+	right := rightFor(method)
+	hot, _ := request.(*corralv1.ListHotKeysRequest)
+	named, ok := request.(namespaced)
+	switch {
+	case right == 0:
+	case !ok || hot.GetAllNamespaces():
+		if !grant.AllowsSomewhere(right) {
+			return status.Errorf(codes.PermissionDenied, "the token lacks the right %q", right)
+		}
+	default:
+		if namespace, err := namespaceOf(named.GetNamespace()); !grant.Allows(right, namespace) {
+			return cmp.Or(err, status.Errorf(codes.PermissionDenied, "the token lacks the right %q in namespace %q", right, namespace))
+		}
 	}
 	return nil
 }
@@ -68,20 +81,4 @@ func authorizeUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo
 		return nil, err
 	}
 	return handler(ctx, request)
-}
-
-func authorizeStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	return handler(service, authorizedStream{stream, info.FullMethod})
-}
-
-type authorizedStream struct {
-	grpc.ServerStream
-	method string
-}
-
-func (s authorizedStream) RecvMsg(request any) error {
-	if err := s.ServerStream.RecvMsg(request); err != nil {
-		return err
-	}
-	return authorize(s.Context(), s.method, request)
 }

@@ -59,7 +59,7 @@ func (s *cacheService) BatchAcquireLease(ctx context.Context, request *corralv1.
 
 func (s *cacheService) BatchFill(ctx context.Context, request *corralv1.BatchFillRequest) (*corralv1.BatchFillResponse, error) {
 	type result = corralv1.BatchFillResult
-	results, err := batch(ctx, request.Namespace, request.Requests, s.limits.fill, s.coordinator.Fill,
+	results, err := batch(ctx, request.Namespace, request.Requests, s.limits.fill, s.fill,
 		func(response *corralv1.FillResponse, failed *corralv1.ItemError) *result {
 			if failed != nil {
 				return &result{Result: &corralv1.BatchFillResult_Error{Error: failed}}

@@ -6,6 +6,7 @@ import (
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/events"
+	"github.com/corral-cache/corral/internal/telemetry"
 	"github.com/corral-cache/corral/leases"
 )
 
@@ -14,6 +15,7 @@ type cacheService struct {
 	corralv1.UnsafeCacheServiceServer
 	coordinator *leases.Coordinator
 	hub         *events.Hub
+	recorder    *telemetry.Recorder
 	limits      limits
 	stopping    <-chan struct{}
 }
@@ -41,8 +43,16 @@ func admit[Request namespaced](request Request, check func(Request) error) (stri
 
 func (s *cacheService) acquire(separateSlots bool) operation[*corralv1.AcquireLeaseRequest, *corralv1.AcquireLeaseResponse] {
 	return func(ctx context.Context, namespace string, requests []*corralv1.AcquireLeaseRequest) []leases.Result[*corralv1.AcquireLeaseResponse] {
-		return s.coordinator.Acquire(ctx, namespace, requests, separateSlots)
+		results := s.coordinator.Acquire(ctx, namespace, requests, separateSlots)
+		s.recorder.Annotate(ctx, namespace, results)
+		return results
 	}
+}
+
+func (s *cacheService) fill(ctx context.Context, namespace string, requests []*corralv1.FillRequest) []leases.Result[*corralv1.FillResponse] {
+	results := s.coordinator.Fill(ctx, namespace, requests)
+	s.recorder.Filled(namespace, requests, results)
+	return results
 }
 
 func (s *cacheService) AcquireLease(ctx context.Context, request *corralv1.AcquireLeaseRequest) (*corralv1.AcquireLeaseResponse, error) {
@@ -50,7 +60,7 @@ func (s *cacheService) AcquireLease(ctx context.Context, request *corralv1.Acqui
 }
 
 func (s *cacheService) Fill(ctx context.Context, request *corralv1.FillRequest) (*corralv1.FillResponse, error) {
-	return single(ctx, request, s.limits.fill, s.coordinator.Fill)
+	return single(ctx, request, s.limits.fill, s.fill)
 }
 
 func (s *cacheService) GetStale(ctx context.Context, request *corralv1.GetStaleRequest) (*corralv1.GetStaleResponse, error) {
@@ -76,6 +86,9 @@ func (s *cacheService) Invalidate(ctx context.Context, request *corralv1.Invalid
 		return nil, err
 	}
 	response, err := s.coordinator.Invalidate(ctx, namespace, request)
+	if err == nil {
+		s.recorder.Invalidated(namespace, request)
+	}
 	return response, toStatus(err)
 }
 

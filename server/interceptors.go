@@ -19,7 +19,8 @@ import (
 // interceptors is the chain, outermost first. Logging is outside recovery so that
 // it sees a panic as the INTERNAL that the caller gets. It is there only at the
 // debug level: a line for each call costs more than the call, and an outage
-// would flood the log with what watchStore says once.
+// would flood the log with what watchStore says once. Authentication comes last,
+// so its refusals are logged. A stream is authorized once guard has read its request.
 func (s *Server) interceptors() []grpc.ServerOption {
 	var unary []grpc.UnaryServerInterceptor
 	var stream []grpc.StreamServerInterceptor
@@ -43,7 +44,7 @@ func (s *Server) interceptors() []grpc.ServerOption {
 
 	if s.options.Tokens != nil {
 		unary = append(unary, auth.UnaryServerInterceptor(s.authenticate), authorizeUnary)
-		stream = append(stream, auth.StreamServerInterceptor(s.authenticate), authorizeStream)
+		stream = append(stream, auth.StreamServerInterceptor(s.authenticate))
 	}
 
 	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(unary...), grpc.ChainStreamInterceptor(stream...)}

@@ -5,16 +5,21 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc/filters"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -24,6 +29,7 @@ import (
 	"github.com/corral-cache/corral/internal/access"
 	"github.com/corral-cache/corral/internal/events"
 	"github.com/corral-cache/corral/internal/store"
+	"github.com/corral-cache/corral/internal/telemetry"
 	"github.com/corral-cache/corral/leases"
 )
 
@@ -32,23 +38,58 @@ type Options struct {
 	// Store stays the caller's to close, after Shutdown.
 	Store  store.Store
 	Logger *slog.Logger
+	// Traces, if set, gets a span for each call, wait and store call.
+	Traces trace.TracerProvider
+
+	// TLS, if set, is required of every connection.
+	TLS *tls.Config
+	// CertificateEnd, if set, says when TLS's certificate expires.
+	CertificateEnd func() time.Time
+	// Tokens, if set, returns what a bearer token may do, or nil for an unknown one.
+	Tokens func(token string) access.Grant
+
 	// MaxValue is the size of the largest value, up to LargestMaxValue.
 	MaxValue int
 	// MaxWaiters bounds the keys being waited for, counted once for each call.
 	MaxWaiters int
-	// TLS, if set, is required of every connection.
-	TLS *tls.Config
-	// Tokens, if set, returns what a bearer token may do, or nil for an unknown one.
-	Tokens func(token string) access.Grant
+	// MaxConnections bounds the connections on which any call is served.
+	MaxConnections int
+	// MaxCalls bounds the unary calls that are not waiting; those with priority
+	// have as many again.
+	MaxCalls int
+	// MaxHolds and MaxSubscribers bound the two kinds of stream.
+	MaxHolds, MaxSubscribers int
+	// MaxBytesInFlight bounds each of: large requests, large requests with
+	// priority, and large replies.
+	MaxBytesInFlight int64
+}
+
+func (o *Options) setDefaults() {
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.MaxValue = cmp.Or(o.MaxValue, DefaultMaxValue)
+	o.MaxWaiters = cmp.Or(o.MaxWaiters, leases.DefaultMaxWaiters)
+	o.MaxConnections = cmp.Or(o.MaxConnections, DefaultMaxConnections)
+	o.MaxCalls = cmp.Or(o.MaxCalls, DefaultMaxCalls)
+	o.MaxHolds = cmp.Or(o.MaxHolds, DefaultMaxHolds)
+	o.MaxSubscribers = cmp.Or(o.MaxSubscribers, DefaultMaxSubscribers)
+	o.MaxBytesInFlight = cmp.Or(o.MaxBytesInFlight, DefaultMaxBytesInFlight)
 }
 
 // Server is one Corral server.
 type Server struct {
 	options     Options
+	id          string
+	started     time.Time
 	grpc        *grpc.Server
 	health      *health.Server
 	hub         *events.Hub
 	coordinator *leases.Coordinator
+	recorder    *telemetry.Recorder
+	capacity    *capacity
+	connections *connections
+	// crowded refuses a call on a surplus connection.
+	crowded refusal
+	pulse   pulse
 
 	// stopping ends when Shutdown begins, and running when it has drained.
 	stopping    context.Context
@@ -59,42 +100,36 @@ type Server struct {
 
 // New starts a server's background work. It does not wait for the store.
 func New(options Options) *Server {
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	options.MaxValue = cmp.Or(options.MaxValue, DefaultMaxValue)
-	s := &Server{options: options, health: health.NewServer(), hub: events.NewHub(options.Store, options.Logger)}
+	options.setDefaults()
+	s := &Server{options: options, id: rand.Text(), started: time.Now(), health: health.NewServer()}
 	s.stopping, s.beginStop = context.WithCancel(context.Background())
+	s.recorder = telemetry.New(options.Store, options.Traces)
+	observed := s.recorder.Store()
+	s.hub = events.NewHub(observed, options.Logger)
 	s.coordinator = leases.New(leases.Options{
-		Store:      options.Store,
+		Store:      observed,
 		Events:     s.hub,
 		Logger:     options.Logger,
 		MaxWaiters: options.MaxWaiters,
 		Identify:   callerName,
+		Observer:   s.recorder,
 	})
+	s.capacity = newCapacity(options, s.recorder)
+	s.connections = &connections{limit: options.MaxConnections, open: map[*connection]struct{}{}}
+	s.crowded = newRefusal(s.recorder, "connections", "--max-connections", int64(options.MaxConnections), s.connections.count)
+	s.connections.refused = s.crowded.count
+	s.pulse.returned = s.started
+	s.addGauges()
 
-	transport := insecure.NewCredentials()
-	if options.TLS != nil {
-		transport = credentials.NewTLS(options.TLS)
-	}
-	s.grpc = grpc.NewServer(append(s.interceptors(),
-		grpc.Creds(transport),
-		grpc.MaxRecvMsgSize(maxRequest),
-		// The server sends no pings: PHP cannot answer one in mid-query, and would
-		// lose its lease. TCP keepalive, set by Listen, finds vanished hosts.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Duration(1<<63 - 1)}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 4 * time.Second, PermitWithoutStream: true}),
-		// Fixed windows also turn off the pings that measure bandwidth.
-		grpc.StaticStreamWindowSize(1<<20),
-		grpc.StaticConnWindowSize(4<<20),
-		// Workers keep their grown stacks from one call to the next.
-		grpc.NumStreamWorkers(64),
-		grpc.WaitForHandlers(true),
-	)...)
-	corralv1.RegisterCacheServiceServer(s.grpc, &cacheService{
+	s.grpc = grpc.NewServer(append(s.interceptors(), s.transport()...)...)
+	s.grpc.RegisterService(s.guard(corralv1.CacheService_ServiceDesc), &cacheService{
 		coordinator: s.coordinator,
 		hub:         s.hub,
+		recorder:    s.recorder,
 		limits:      limits{maxValue: options.MaxValue},
 		stopping:    s.stopping.Done(),
 	})
+	s.grpc.RegisterService(s.guard(corralv1.AdminService_ServiceDesc), &adminService{server: s})
 	grpc_health_v1.RegisterHealthServer(s.grpc, &healthService{s.health, s.stopping})
 	reflection.Register(s.grpc)
 
@@ -103,26 +138,51 @@ func New(options Options) *Server {
 	s.setReady(options.Store.Ping(ctx) == nil)
 	s.running.Go(func() { s.hub.Run(ctx, s.coordinator) })
 	s.running.Go(func() { s.watchStore(ctx) })
+	s.running.Go(func() { s.pulse.follow(ctx, s.hub) })
+	s.running.Go(func() { s.recorder.Run(ctx) })
 	return s
+}
+
+func (s *Server) transport() []grpc.ServerOption {
+	o := s.options
+	// A client that runs out of streams queues its Fill behind its waiters, so the
+	// lanes' caps must come first.
+	streams := 2 * (int64(o.MaxWaiters) + 2*int64(o.MaxCalls) + int64(o.MaxHolds) + int64(o.MaxSubscribers))
+	options := []grpc.ServerOption{
+		grpc.MaxConcurrentStreams(uint32(min(streams, math.MaxInt32))),
+		grpc.ConnectionTimeout(10 * time.Second),
+		grpc.MaxHeaderListSize(64 << 10),
+		// For health and reflection. Other requests are read by admission.receive.
+		grpc.MaxRecvMsgSize(smallRequest),
+		grpc.ForceServerCodecV2(codec{protoCodec}),
+		// The server sends no pings: PHP cannot answer one in mid-query, and would
+		// lose its lease. TCP's own timers, set by Listen, find vanished hosts.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 4 * time.Second, PermitWithoutStream: true}),
+		// Fixed windows also turn off the pings that measure bandwidth.
+		grpc.StaticStreamWindowSize(smallRequest),
+		grpc.StaticConnWindowSize(4 << 20),
+		// Workers keep their grown stacks from one call to the next.
+		grpc.NumStreamWorkers(64),
+		grpc.WaitForHandlers(true),
+	}
+	if o.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(o.TLS)))
+	}
+	if o.Traces != nil {
+		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(
+			otelgrpc.WithTracerProvider(o.Traces),
+			otelgrpc.WithPropagators(propagation.TraceContext{}),
+			otelgrpc.WithFilter(filters.All(filters.ServiceName(corralv1.CacheService_ServiceDesc.ServiceName), filters.Not(filters.MethodName("Subscribe")))),
+		)))
+	}
+	return options
 }
 
 // Serve accepts connections until Shutdown, and then returns nil.
 func (s *Server) Serve(listener net.Listener) error {
-	if err := s.grpc.Serve(listener); err != nil && s.stopping.Err() == nil {
+	if err := s.grpc.Serve(cappedListener{listener, s.connections}); err != nil && s.stopping.Err() == nil {
 		return fmt.Errorf("serving on %s: %w", listener.Addr(), err)
 	}
 	return nil
-}
-
-// Shutdown turns the server not ready, ends waits and streams so that clients go
-// elsewhere, keeps held leases alive, and lets other calls finish until ctx ends.
-func (s *Server) Shutdown(ctx context.Context) {
-	s.health.Shutdown()
-	s.beginStop()
-	s.coordinator.Drain()
-	defer context.AfterFunc(ctx, s.grpc.Stop)()
-	s.grpc.GracefulStop()
-	s.stopRunning()
-	s.running.Wait()
-	s.coordinator.Close()
 }

@@ -22,6 +22,7 @@ func (s *cacheService) Subscribe(request *corralv1.SubscribeRequest, stream corr
 	}
 	subscription := s.hub.Subscribe(namespace, request.KeyPrefixes)
 	defer subscription.Close()
+	defer s.recorder.Subscribed(namespace)()
 
 	for err = stream.Send(&corralv1.SubscribeResponse{Reset_: true}); err == nil; {
 		select {
@@ -31,6 +32,9 @@ func (s *cacheService) Subscribe(request *corralv1.SubscribeRequest, stream corr
 			err = leases.ErrStopping
 		case <-subscription.Ready():
 			if message := subscription.Take(); message != nil {
+				if message.Reset_ {
+					s.recorder.Reset(namespace)
+				}
 				err = stream.Send(message)
 			}
 		}

@@ -18,6 +18,9 @@ type commands struct {
 	Invalidate invalidateCommand `cmd:"" help:"Invalidate keys, tags or a namespace."`
 	Watch      watchCommand      `cmd:"" help:"Print invalidations as they happen."`
 	Drill      drillCommand      `cmd:"" help:"Load-test a deployment's cold path."`
+	Inspect    inspectCommand    `cmd:"" help:"Say what is known of a key, and why it is not fresh."`
+	Top        topCommand        `cmd:"" help:"Rank the keys whose misses cost most."`
+	Doctor     doctorCommand     `cmd:"" help:"Check the store, and say what to do."`
 
 	Version versionCommand `cmd:"" help:"Print this program's version."`
 }

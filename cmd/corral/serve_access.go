@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -24,8 +26,12 @@ type accessFlags struct {
 	TLSCert              string     `help:"The server's certificate chain, in PEM; reloaded when it changes." placeholder:"FILE"`
 	TLSKey               string     `help:"The key of --tls-cert." placeholder:"FILE"`
 	TLSClientCA          string     `help:"Admit only clients with a certificate from these authorities." placeholder:"FILE"`
+	AdminTLS             bool       `help:"Serve the admin port over TLS too, with no client certificate."`
 	AllowUnauthenticated bool       `help:"Listen off loopback with no token and no client certificate."`
 	SocketMode           fileMode   `help:"Permissions of a unix socket." default:"0660"`
+
+	// adminConfig is set by configure, with --admin-tls.
+	adminConfig *tls.Config
 }
 
 // secretFlag is a flag whose value no message repeats.
@@ -94,7 +100,7 @@ func (f *accessFlags) configureTokens(ctx context.Context, options *server.Optio
 
 func (f *accessFlags) configureTLS(ctx context.Context, options *server.Options) error {
 	switch {
-	case f.TLSCert == "" && f.TLSKey == "" && f.TLSClientCA == "":
+	case f.TLSCert == "" && f.TLSKey == "" && f.TLSClientCA == "" && !f.AdminTLS:
 		return nil
 	case f.TLSCert == "" || f.TLSKey == "":
 		return errors.New("TLS needs both --tls-cert and --tls-key")
@@ -112,6 +118,10 @@ func (f *accessFlags) configureTLS(ctx context.Context, options *server.Options)
 		go authorities.Follow(ctx, options.Logger)
 	}
 	options.TLS = access.ServerTLS(pair, authorities)
+	options.CertificateEnd = func() time.Time { return pair.Current().Leaf.NotAfter }
+	if f.AdminTLS {
+		f.adminConfig = access.ServerTLS(pair, nil)
+	}
 	return nil
 }
 
@@ -139,6 +149,19 @@ func (f *accessFlags) check(flag string, listener net.Listener) error {
 		return nil
 	}
 	return fmt.Errorf("%s is not on loopback: pass --token, --token-file or --tls-client-ca, or else --allow-unauthenticated", flag)
+}
+
+// audience is who sees the status page if there are no tokens.
+func (f *accessFlags) audience(admin net.Listener) server.Audience {
+	_, isSocket := admin.Addr().(*net.UnixAddr)
+	switch {
+	case f.AllowUnauthenticated || isSocket:
+		return server.Anyone
+	case local(admin):
+		return server.Loopback
+	default:
+		return server.Nobody
+	}
 }
 
 // local reports whether only this host can reach the listener.

@@ -31,6 +31,7 @@ type Store interface {
 	Ledgers
 	Pools
 	Channel
+	Reporter
 
 	// Now is the time that all servers on this store agree on, as nearly as
 	// they can. It does no I/O.

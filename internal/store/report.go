@@ -1,0 +1,44 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Report is what a store says of its own health.
+type Report struct {
+	// Embedded means that the store lives in this process, as its one node.
+	Embedded bool
+	// MinReplicas is how many replicas a durable write waits for.
+	MinReplicas int
+	// Nodes are the primaries, in a fixed order.
+	Nodes []Node
+}
+
+// Node is one primary. What it refused to tell is nil or empty.
+type Node struct {
+	Address string
+	// Err is set if it did not answer; nothing else is known then.
+	Err error
+	// Version is such as "Valkey 9.1.0".
+	Version             string
+	UsedBytes, MaxBytes *int64
+	EvictionPolicy      string
+	// EvictedKeys counts from the node's start.
+	EvictedKeys *int64
+	Replicas    *int64
+	Cluster     bool
+	// ClusterState is "ok" while the node sees every slot served.
+	ClusterState string
+	// ClockAhead is how far its clock is ahead of this host's, at least.
+	ClockAhead *time.Duration
+}
+
+// Reporter answers operators' questions.
+type Reporter interface {
+	// Report fails only if the primaries cannot be listed. CallTimeout bounds that
+	// step, and then the questions to them.
+	Report(ctx context.Context) (Report, error)
+	// LedgerSize is how many marks the namespace's ledger has, and may have.
+	LedgerSize(ctx context.Context, namespace string) (marks, limit int, err error)
+}

@@ -1,0 +1,111 @@
+package valkey
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	valkeygo "github.com/valkey-io/valkey-go"
+
+	"github.com/corral-cache/corral/internal/store"
+)
+
+// Report implements store.Reporter. It uses INFO, not CONFIG, which managed services refuse.
+func (s *Store) Report(ctx context.Context) (store.Report, error) {
+	link := s.link.Load()
+	if link.err != nil {
+		return store.Report{}, storeError(link.err)
+	}
+	listing, cancel := context.WithTimeout(ctx, store.CallTimeout)
+	defer cancel()
+	known, err := loadOwners(listing, link.client, s.channel)
+	if err != nil {
+		return store.Report{}, storeError(err)
+	}
+	primaries := map[string]bool{}
+	for _, r := range known.ranges {
+		primaries[r.address] = true
+	}
+
+	asking, cancel := context.WithTimeout(ctx, store.CallTimeout)
+	defer cancel()
+	report := store.Report{MinReplicas: s.minReplicas, Nodes: make([]store.Node, len(primaries))}
+	clients := link.client.Nodes()
+	var all sync.WaitGroup
+	for i, address := range slices.Sorted(maps.Keys(primaries)) {
+		node := &report.Nodes[i]
+		node.Address, node.Cluster = address, link.client.Mode() == valkeygo.ClientModeCluster
+		if clients[address] == nil {
+			node.Err = storeError(unknownNode(address))
+			continue
+		}
+		all.Go(func() { examine(asking, clients[address], node) })
+	}
+	all.Wait()
+	return report, nil
+}
+
+func examine(ctx context.Context, client valkeygo.Client, node *store.Node) {
+	text, err := client.Do(ctx, client.B().Info().Build()).ToString()
+	if err != nil && refusal(err) == "" {
+		node.Err = storeError(err)
+		return
+	}
+	info := readInfo(text)
+	if version := info["valkey_version"]; version != "" {
+		node.Version = "Valkey " + version
+	} else if version := info["redis_version"]; version != "" {
+		node.Version = "Redis " + version
+	}
+	node.UsedBytes, node.MaxBytes = info.number("used_memory"), info.number("maxmemory")
+	node.EvictionPolicy, node.EvictedKeys = info["maxmemory_policy"], info.number("evicted_keys")
+	node.Replicas = info.number("connected_slaves")
+
+	if node.Cluster {
+		text, _ = client.Do(ctx, client.B().ClusterInfo().Build()).ToString()
+		node.ClusterState = readInfo(text)["cluster_state"]
+	}
+
+	sent := time.Now()
+	if parts, _ := client.Do(ctx, client.B().Time().Build()).AsIntSlice(); len(parts) == 2 {
+		// The node read its clock at some point between sent and now.
+		told := time.Unix(parts[0], parts[1]*1000)
+		node.ClockAhead = new(min(max(0, time.Until(told)), told.Sub(sent)))
+	}
+}
+
+// info is the "name:value" lines of INFO or CLUSTER INFO.
+type info map[string]string
+
+func readInfo(text string) info {
+	fields := info{}
+	// The client leaves a verbatim string's format in front of it.
+	for line := range strings.Lines(strings.TrimPrefix(text, "txt:")) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		fields[name] = strings.ToValidUTF8(value, "?")
+	}
+	return fields
+}
+
+func (i info) number(name string) *int64 {
+	number, err := strconv.ParseInt(i[name], 10, 64)
+	if err != nil {
+		return nil
+	}
+	return &number
+}
+
+// LedgerSize implements store.Reporter. Marks are the members with positive scores.
+func (s *Store) LedgerSize(ctx context.Context, namespace string) (marks, limit int, err error) {
+	reply, err := s.runOne(ctx, command{name: "ZCOUNT", key: ledgerName(namespace), args: []string{"(0", "+inf"}, repeatable: true})
+	if err != nil {
+		return 0, 0, err
+	}
+	count, _ := reply.AsInt64()
+	limit, _ = strconv.Atoi(s.ledgerSize)
+	return int(count), limit, nil
+}

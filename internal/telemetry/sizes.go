@@ -1,0 +1,116 @@
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/corral-cache/corral/internal/store"
+)
+
+const (
+	maxPools = 100
+	// poolMemory is how long a pool is reported after the last try for a slot.
+	poolMemory = time.Hour
+)
+
+type poolUse struct {
+	limit int
+	tried time.Time
+}
+
+// pools has the pools that callers have used through this server.
+type pools struct {
+	mu     sync.Mutex
+	byName map[Name]poolUse
+}
+
+func (p *pools) note(pool Name, limit int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, known := p.byName[pool]; known || len(p.byName) < maxPools {
+		p.byName[pool] = poolUse{limit, time.Now()}
+	}
+}
+
+func (p *pools) recent() map[Name]poolUse {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.byName, func(_ Name, use poolUse) bool { return time.Since(use.tried) > poolMemory })
+	return maps.Clone(p.byName)
+}
+
+// Pool is a pool's use by all servers.
+type Pool struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Used      int    `json:"used"`
+	// Limit is the one that its last caller here gave.
+	Limit int `json:"limit"`
+}
+
+// Pools asks the store about the pools. It leaves out those that get no answer.
+func (r *Recorder) Pools(ctx context.Context) (found []Pool) {
+	var mu sync.Mutex
+	var all sync.WaitGroup
+	for pool, use := range r.pools.recent() {
+		all.Go(func() {
+			// With a limit of 0 this takes nothing, and only counts.
+			now := r.store.Now().UnixMilli()
+			_, used, err := r.store.TakeSlot(ctx, pool.Namespace, store.Slot{Pool: pool.Name, ID: 2, Now: now, Until: now}, 1, 0)
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				found = append(found, Pool{pool.Namespace, pool.Name, used, use.limit})
+			}
+		})
+	}
+	all.Wait()
+	slices.SortFunc(found, func(a, b Pool) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)) })
+	return found
+}
+
+var (
+	poolSlots   = prometheus.NewDesc("corral_pool_slots", "Slots taken in a pool, by all servers.", []string{"namespace", "pool"}, nil)
+	poolLimit   = prometheus.NewDesc("corral_pool_limit", "The limit that the pool's last caller gave.", []string{"namespace", "pool"}, nil)
+	ledgerMarks = prometheus.NewDesc("corral_ledger_marks", "Marks in a namespace's tag ledger.", []string{"namespace"}, nil)
+	ledgerLimit = prometheus.NewDesc("corral_ledger_limit", "Marks that the ledger may hold.", []string{"namespace"}, nil)
+)
+
+// sizes collects what only the store knows. Its calls run at once, so a store
+// that is away delays a scrape by one store.CallTimeout.
+type sizes struct{ *Recorder }
+
+func (sizes) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{poolSlots, poolLimit, ledgerMarks, ledgerLimit} {
+		descs <- desc
+	}
+}
+
+func (s sizes) Collect(metrics chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	var all sync.WaitGroup
+	for namespace := range *s.namespaces.Load() {
+		if namespace == otherNamespaces {
+			continue
+		}
+		all.Go(func() {
+			if marks, limit, err := s.store.LedgerSize(context.Background(), namespace); err == nil {
+				gauge(ledgerMarks, marks, namespace)
+				gauge(ledgerLimit, limit, namespace)
+			}
+		})
+	}
+	for _, pool := range s.Pools(context.Background()) {
+		gauge(poolSlots, pool.Used, pool.Namespace, pool.Name)
+		gauge(poolLimit, pool.Limit, pool.Namespace, pool.Name)
+	}
+	all.Wait()
+}

@@ -1,0 +1,97 @@
+// Package telemetry records what one server does: Prometheus metrics, spans, hot
+// keys, the leases that it granted, and the recent history that its status page plots.
+package telemetry
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/corral-cache/corral/internal/hotkeys"
+	"github.com/corral-cache/corral/internal/store"
+	"github.com/corral-cache/corral/internal/version"
+)
+
+// hotKeysGeneration is half of the longest time that hot keys' counts cover.
+const hotKeysGeneration = 5 * time.Minute
+
+var (
+	quickBuckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 5, 30}
+	slowBuckets  = []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60}
+)
+
+// Recorder is one server's telemetry. It is a leases.Observer.
+type Recorder struct {
+	// Registry holds the metrics.
+	Registry *prometheus.Registry
+	// HotKeys counts requests by key.
+	HotKeys *hotkeys.Table
+
+	store store.Store
+	// tracer is nil unless tracing is configured.
+	tracer  trace.Tracer
+	factory promauto.Factory
+	vectors vectors
+
+	// namespaces is replaced, never changed, under adding.
+	namespaces atomic.Pointer[map[string]*namespace]
+	adding     sync.Mutex
+
+	waiting atomic.Int64
+	history history
+	grants  grants
+	pools   pools
+}
+
+// New returns a Recorder that asks shared for sizes when it is scraped. traces may be nil.
+func New(shared store.Store, traces trace.TracerProvider) *Recorder {
+	r := &Recorder{Registry: prometheus.NewRegistry(), HotKeys: hotkeys.New(), store: shared}
+	if traces != nil {
+		r.tracer = traces.Tracer("github.com/corral-cache/corral/server")
+	}
+	r.factory = promauto.With(r.Registry)
+	r.vectors = newVectors(r.factory)
+	r.namespaces.Store(&map[string]*namespace{})
+	r.grants.byKey, r.pools.byName = map[Name]time.Time{}, map[Name]poolUse{}
+	// Its series exist from the start, so that the first event shows as an increase.
+	r.namespace("default")
+
+	r.Registry.MustRegister(sizes{r}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	r.Gauge("corral_build_info", "Always 1.", prometheus.Labels{"version": version.String(), "go": runtime.Version()}, func() float64 { return 1 })
+	r.Gauge("corral_waiters", "Calls that are waiting for a rebuild or a pool slot.", nil, func() float64 { return float64(r.Waiters()) })
+	return r
+}
+
+// Gauge adds a metric that is read at each scrape.
+func (r *Recorder) Gauge(name, help string, labels prometheus.Labels, read func() float64) {
+	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, read)
+}
+
+// Run keeps the history and ages the hot keys until ctx ends.
+func (r *Recorder) Run(ctx context.Context) {
+	second, generation := time.NewTicker(time.Second), time.NewTicker(hotKeysGeneration)
+	defer second.Stop()
+	defer generation.Stop()
+	for last := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-second.C:
+			now := time.Now()
+			r.history.sample(now.Sub(last))
+			last = now
+		case <-generation.C:
+			r.HotKeys.Rotate()
+		}
+	}
+}
+
+// Name is a key or a pool with its namespace.
+type Name struct{ Namespace, Name string }

@@ -1,0 +1,137 @@
+package telemetry
+
+import (
+	"maps"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc/codes"
+)
+
+const (
+	// maxNamespaces is how many get a label of their own; later ones share otherNamespaces.
+	maxNamespaces = 100
+	// otherNamespaces is not a valid namespace.
+	otherNamespaces = "(other)"
+)
+
+// The label values of corralv1.Outcome and corralv1.FillResult. 0 stands for an error.
+var (
+	outcomeLabels = [...]string{"error", "hit", "stale", "granted", "busy", "failing", "pass"}
+	fillLabels    = [...]string{"error", "stored", "invalidated", "superseded"}
+)
+
+type vectors struct {
+	requests, refused, outcomes, avoided, fills, failures, invalidations, resets, storeErrors *prometheus.CounterVec
+	requestTime, rebuildTime, waitTime, storeTime                                             *prometheus.HistogramVec
+	subscribers                                                                               *prometheus.GaugeVec
+}
+
+func newVectors(factory promauto.Factory) vectors {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	histogram := func(name, help string, buckets []float64, label string) *prometheus.HistogramVec {
+		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, []string{label})
+	}
+	return vectors{
+		requests:      counter("corral_requests_total", "Finished RPCs.", "method", "code"),
+		refused:       counter("corral_overload_total", "Calls and connections refused at a cap.", "cap"),
+		outcomes:      counter("corral_outcomes_total", "Answers to AcquireLease, one for each key.", "namespace", "outcome"),
+		avoided:       counter("corral_rebuilds_avoided_total", "Misses that were not sent to the origin.", "namespace"),
+		fills:         counter("corral_fills_total", "Fills, by what became of the value.", "namespace", "result"),
+		failures:      counter("corral_rebuild_failures_total", "Rebuilds whose holder reported a failure or disconnected.", "namespace", "cause"),
+		invalidations: counter("corral_invalidations_total", "Keys, tags and namespaces invalidated.", "namespace", "kind"),
+		resets:        counter("corral_subscriber_resets_total", "Resets sent to subscribers, beyond the first of each stream.", "namespace"),
+		storeErrors:   counter("corral_store_errors_total", "Store calls that failed.", "operation"),
+		requestTime:   histogram("corral_request_duration_seconds", "Time to answer a unary RPC, waiting included.", quickBuckets, "method"),
+		rebuildTime:   histogram("corral_rebuild_duration_seconds", "Time from grant to Fill.", slowBuckets, "namespace"),
+		waitTime:      histogram("corral_wait_duration_seconds", "Time that a waiting call waited.", slowBuckets, "namespace"),
+		storeTime:     histogram("corral_store_duration_seconds", "Time of a store call, queueing included.", quickBuckets, "operation"),
+		subscribers:   factory.NewGaugeVec(prometheus.GaugeOpts{Name: "corral_subscribers", Help: "Open Subscribe streams."}, []string{"namespace"}),
+	}
+}
+
+// namespace has one namespace's series, so that a call looks up no label.
+type namespace struct {
+	outcomes                        [len(outcomeLabels)]prometheus.Counter
+	fills                           [len(fillLabels)]prometheus.Counter
+	avoided, reported, disconnected prometheus.Counter
+	keys, tags, all, resets         prometheus.Counter
+	rebuildTime, waitTime           prometheus.Observer
+	subscribers                     prometheus.Gauge
+}
+
+func (r *Recorder) namespace(name string) *namespace {
+	if n, _ := lookUp(*r.namespaces.Load(), name); n != nil {
+		return n
+	}
+	r.adding.Lock()
+	defer r.adding.Unlock()
+	n, label := lookUp(*r.namespaces.Load(), name)
+	if n == nil {
+		n = r.vectors.of(label)
+		more := maps.Clone(*r.namespaces.Load())
+		more[label] = n
+		r.namespaces.Store(&more)
+	}
+	return n
+}
+
+func lookUp(known map[string]*namespace, name string) (n *namespace, label string) {
+	if n = known[name]; n == nil && len(known) >= maxNamespaces {
+		return known[otherNamespaces], otherNamespaces
+	}
+	return n, name
+}
+
+func (v *vectors) of(label string) *namespace {
+	n := &namespace{
+		avoided:      v.avoided.WithLabelValues(label),
+		reported:     v.failures.WithLabelValues(label, "reported"),
+		disconnected: v.failures.WithLabelValues(label, "disconnected"),
+		keys:         v.invalidations.WithLabelValues(label, "key"),
+		tags:         v.invalidations.WithLabelValues(label, "tag"),
+		all:          v.invalidations.WithLabelValues(label, "all"),
+		resets:       v.resets.WithLabelValues(label),
+		rebuildTime:  v.rebuildTime.WithLabelValues(label),
+		waitTime:     v.waitTime.WithLabelValues(label),
+		subscribers:  v.subscribers.WithLabelValues(label),
+	}
+	for i, outcome := range outcomeLabels {
+		n.outcomes[i] = v.outcomes.WithLabelValues(label, outcome)
+	}
+	for i, result := range fillLabels {
+		n.fills[i] = v.fills.WithLabelValues(label, result)
+	}
+	return n
+}
+
+// Method returns a function that counts one finished RPC, and times it unless it is a stream.
+func (r *Recorder) Method(method string, stream bool) func(code codes.Code, began time.Time) {
+	ok := r.vectors.requests.WithLabelValues(method, codes.OK.String())
+	// Alerts on these need the series to exist before the first failure.
+	for _, code := range []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Internal} {
+		r.vectors.requests.WithLabelValues(method, code.String())
+	}
+	var took prometheus.Observer
+	if !stream {
+		took = r.vectors.requestTime.WithLabelValues(method)
+	}
+	return func(code codes.Code, began time.Time) {
+		if code == codes.OK {
+			ok.Inc()
+		} else {
+			r.vectors.requests.WithLabelValues(method, code.String()).Inc()
+		}
+		if took != nil {
+			took.Observe(time.Since(began).Seconds())
+		}
+	}
+}
+
+// Refusals is the counter of one cap.
+func (r *Recorder) Refusals(limit string) prometheus.Counter {
+	return r.vectors.refused.WithLabelValues(limit)
+}

@@ -1,0 +1,68 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/access"
+	"github.com/corral-cache/corral/internal/doctor"
+	"github.com/corral-cache/corral/internal/version"
+)
+
+const defaultHotKeys = 20
+
+var capabilities = []string{"batches", "counters", "holds", "pools", "settle", "subscribe", "tags"}
+
+type adminService struct {
+	corralv1.UnsafeAdminServiceServer
+	server *Server
+}
+
+func (a *adminService) Inspect(ctx context.Context, request *corralv1.InspectRequest) (*corralv1.InspectResponse, error) {
+	namespace, err := namespaceOf(request.Namespace)
+	if err := cmp.Or(err, checkName("key", request.Key)); err != nil {
+		return nil, err
+	}
+	response, err := a.server.coordinator.Inspect(ctx, namespace, request.Key)
+	return response, toStatus(err)
+}
+
+func (a *adminService) ListHotKeys(ctx context.Context, request *corralv1.ListHotKeysRequest) (*corralv1.ListHotKeysResponse, error) {
+	namespace, err := namespaceOf(request.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	if request.Limit > maxItems {
+		return nil, invalid("limit", "is %d; the limit is %d", request.Limit, maxItems)
+	}
+	grant, limited := ctx.Value(grantKey{}).(access.Grant)
+	keys, window := a.server.recorder.HotKeys.Top(cmp.Or(int(request.Limit), defaultHotKeys), func(of string) bool {
+		return (request.AllNamespaces || of == namespace) && (!limited || grant.Allows(access.Admin, of))
+	})
+	return &corralv1.ListHotKeysResponse{Keys: keys, WindowMs: uint64(window.Milliseconds()), ServerId: a.server.id}, nil
+}
+
+func (a *adminService) GetStoreReport(ctx context.Context, _ *corralv1.GetStoreReportRequest) (*corralv1.GetStoreReportResponse, error) {
+	return &corralv1.GetStoreReportResponse{Findings: a.server.examine(ctx)}, nil
+}
+
+func (a *adminService) GetServerInfo(context.Context, *corralv1.GetServerInfoRequest) (*corralv1.GetServerInfoResponse, error) {
+	return &corralv1.GetServerInfoResponse{
+		Version:       version.String(),
+		ServerId:      a.server.id,
+		UptimeMs:      uint64(time.Since(a.server.started).Milliseconds()),
+		Capabilities:  capabilities,
+		MaxValueBytes: uint32(a.server.options.MaxValue),
+	}, nil
+}
+
+func (s *Server) examine(ctx context.Context) []*corralv1.Finding {
+	pinged := make(chan error, 1)
+	go func() { pinged <- s.options.Store.Ping(ctx) }()
+	report, err := s.options.Store.Report(ctx)
+	facts := doctor.Facts{Report: report, Err: cmp.Or(err, <-pinged)}
+	facts.RoundTrip, facts.Silence = s.pulse.read()
+	return doctor.Examine(facts)
+}
