@@ -31,7 +31,8 @@ bench-php-stubs: test-php-deps test-deps build ## Time a hit through the PHP stu
 
 test-php-deps:
 	@$(INSTALL) debian php-cli php-fpm php-apcu php-redis php-mbstring php-xml phpunit composer git nginx openssl \
-		php-google-protobuf php-laravel-framework php-symfony-cache php-psr-log php-psr-simple-cache
+		php-google-protobuf php-psr-log php-psr-simple-cache php-sqlite3 php-laravel-framework \
+		php-symfony-cache php-symfony-console php-symfony-framework-bundle php-symfony-yaml
 
 $(CORRAL_EXT_GRPC)/grpc.so: | test-php-deps
 	@$(INSTALL) debian php-dev libgrpc-dev dpkg-dev

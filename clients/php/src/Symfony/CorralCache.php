@@ -211,7 +211,7 @@ final class CorralCache implements ResettableInterface, TagAwareAdapterInterface
         $ttl = $this->defaultLifetime($name);
         $policy = new Policy(
             ttl: $ttl,
-            jitter: $ttl >= Policy::FOREVER ? 0 : null,
+            jitter: $ttl >= Items::FOREVER ? 0 : null,
             beta: $beta === null ? null : min($beta, 1000),
             isAnswer: $this->corral->options->policyFor($name)->isAnswer ?? self::isAnswer(...),
         );
@@ -271,7 +271,7 @@ final class CorralCache implements ResettableInterface, TagAwareAdapterInterface
     {
         return $this->defaultLifetime > 0
             ? $this->defaultLifetime
-            : $this->corral->options->policyFor($name)->ttl ?? Policy::FOREVER;
+            : $this->corral->options->policyFor($name)->ttl ?? Items::FOREVER;
     }
 
     /** @param array<string> $names */

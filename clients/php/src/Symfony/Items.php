@@ -16,6 +16,9 @@ use Symfony\Contracts\Cache\ItemInterface;
  */
 final class Items
 {
+    /** Less than the longest lifetime, since a forced rebuild passes over a value that has all of that left. */
+    public const FOREVER = Policy::FOREVER - 3600;
+
     /** Symfony refuses "@" in a tag, so these cannot be an application's. */
     private const POOL = '@pool:';
     private const VERSION = '@version:';
@@ -50,8 +53,8 @@ final class Items
         return match (true) {
             $expiry === null => null,
             // How Symfony's own wrappers say "never".
-            (float) $expiry === 0.0 => Policy::FOREVER,
-            default => $expiry - microtime(true),
+            (float) $expiry === 0.0 => self::FOREVER,
+            default => min($expiry - microtime(true), self::FOREVER),
         };
     }
 
@@ -87,11 +90,10 @@ final class Items
                 $tags[$tag] ??= $tag;
             }
         }
-        $expires = $result->version !== 0 && $result->freshFor + $result->age < Policy::FOREVER * 0.99;
+        $expires = $result->version !== 0 && $result->freshFor + $result->age < self::FOREVER * 0.9;
 
-        return array_filter([
-            ItemInterface::METADATA_EXPIRY => $expires ? microtime(true) + $result->freshFor : null,
-            ItemInterface::METADATA_TAGS => $tags,
-        ]);
+        // A TagAwareAdapter needs the list of tags even if it is empty.
+        return [ItemInterface::METADATA_TAGS => $tags]
+            + ($expires ? [ItemInterface::METADATA_EXPIRY => microtime(true) + $result->freshFor] : []);
     }
 }

@@ -1,0 +1,126 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Corral\Tests\Laravel;
+
+use Corral\Codec;
+use Corral\Exception\CodecException;
+use Corral\Exception\InvalidArgumentException;
+use Corral\Exception\RefusedException;
+use Corral\Policy;
+use Corral\Tests\Support\CorralServer;
+use Corral\Tests\Support\Docs;
+use Corral\Tests\Support\Frameworks;
+use Illuminate\Support\Facades\Cache;
+
+final class SettingsTest extends LaravelTestCase
+{
+    public function testTheStoreWorksFromTheEnvironmentAlone(): void
+    {
+        App::install($this->files->path, []);
+
+        $output = Frameworks::php("
+            putenv('CORRAL_ADDR={$this->server->address}');
+            putenv('CORRAL_NAMESPACE=$this->namespace');
+            echo Corral\Tests\Laravel\App::boot('{$this->files->path}')['cache']->remember('k', 60, fn () => 'v');
+        ")->output();
+
+        self::assertSame(['v', 'v'], [$output, $this->client()->get('k')]);
+    }
+
+    public function testPoliciesFollowTheApplicationsKeysUnderAPrefixAndTags(): void
+    {
+        $this->boot(['prefix' => 'shop-', 'policies' => [
+            '*' => ['jitter' => '0', 'stale' => ' 100 '],
+            'home:*' => ['stale' => "600\n", 'compress' => 'TRUE', 'l1' => ''],
+            'shared:' => ['codec' => 'JSON '],
+        ]]);
+        Cache::tags('t')->remember('home:k', 100_000, static fn () => 1);
+        Cache::remember('other', 60, static fn () => 1);
+        Cache::put('shared:k', ['a' => 1]);
+
+        $entry = $this->client()->peek(Cache::tags('t')->taggedItemKey('home:k'));
+        self::assertEqualsWithDelta(100_000, $entry->freshFor, 30);
+        self::assertSame([600.0, 100.0], [$entry->staleFor, $this->client()->peek('shop-other')->staleFor]);
+        $raw = new Policy(codec: Codec::raw());
+        self::assertSame('{"a":1}', $this->client()->get('shop-shared:k', policy: $raw));
+    }
+
+    public function testAValueLoadedWithinTheSettleTimeIsFreshOnlyUntilItEnds(): void
+    {
+        $this->boot(['policies' => ['' => ['settle' => 100], 'orders:' => ['settle' => 200]]]);
+        Cache::forget('orders:1');
+        Cache::tags('t')->flush();
+
+        Cache::remember('orders:1', 3600, static fn () => 1);
+        Cache::tags('t')->remember('k', 3600, static fn () => 1);
+
+        self::assertEqualsWithDelta(185, $this->client()->peek('orders:1')->freshFor, 16);
+        self::assertEqualsWithDelta(85, $this->client()->peek(Cache::tags('t')->taggedItemKey('k'))->freshFor, 16);
+    }
+
+    /**
+     * @testWith [{"adress": "x"}, "\"adress\" is unknown; the settings are"]
+     *           [{"timeout": "1s"}, "\"timeout\" must be a number, with no unit"]
+     *           [{"throw": "maybe"}, "\"throw\" must be true or false"]
+     *           [{"token": ["secret"]}, "\"token\" must be text"]
+     *           [{"tls": {"ca": "x"}}, "\"tls.ca\" is unknown"]
+     *           [{"answers": ["Nope"]}, "lists \"Nope\", which is no class"]
+     *           [{"policies": "x"}, "\"policies\" must be an array"]
+     *           [{"policies": {"stale": 5}}, "policies are listed by key prefix"]
+     *           [{"policies": {"a:": {"staleIfError": 5}}}, "\"policies.a:.staleIfError\" is unknown"]
+     *           [{"policies": {"a:": {"jitter": 10}}}, "\"policies.a:\" is out of range: jitter must be from 0 to 1"]
+     *           [{"policies": {"a:": {"pool_limit": 1.5}}}, "must be a whole number"]
+     *           [{"policies": {"a:": {"codec": "xml"}}}, "must be serialize or json"]
+     * @param array<string, mixed> $store
+     */
+    public function testABadSettingIsNamed(array $store, string $message): void
+    {
+        $this->boot($store);
+
+        $thrown = self::thrown(InvalidArgumentException::class, static fn () => Cache::store());
+
+        self::assertStringContainsString($message, $thrown->getMessage());
+    }
+
+    public function testTheTokenIsSentAndAWrongOneIsNoOutage(): void
+    {
+        $this->server = CorralServer::start(['--token', 'sesame']);
+        $this->boot(['token' => "sesame\r\n"]);
+        self::assertTrue(Cache::put('k', 1));
+
+        $this->boot(['token' => 'wrong']);
+        self::thrown(RefusedException::class, static fn () => Cache::get('k'));
+        self::thrown(RefusedException::class, static fn () => Cache::increment('k'));
+    }
+
+    public function testOnlySerializableClassesAreStoredOrRestored(): void
+    {
+        Cache::put('k', new \ArrayObject());
+        $this->boot([], ['cache' => ['serializable_classes' => [\stdClass::class]]]);
+
+        self::assertNull(Cache::get('k'));
+        self::assertEquals(new \stdClass(), Cache::remember('k', 60, static fn () => new \stdClass()));
+        self::assertEquals(new \stdClass(), Cache::get('k'));
+        self::thrown(CodecException::class, static fn () => Cache::put('k', new \ArrayObject()));
+    }
+
+    public function testTheExamplesInTheDocsRun(): void
+    {
+        $example = fn (string $heading): string => Docs::example('laravel.md', $heading, $this->server->address);
+        $store = require $this->files->write('store.php', '<?php return [' . $example('Settings') . '];');
+        $this->boot(['lock_store' => 'file', 'timeout' => 20] + $store['corral']);
+        $this->files->write('app/loader.php', '<?php namespace App; class HomeProducts {
+            public function __invoke() { return ["kettle"]; }
+        }');
+
+        $output = $this->worker("
+            require '{$this->files->path}/app/loader.php';
+            {$example('Keeping a key warm')}
+        ")->output();
+
+        self::assertSame('', $output);
+        self::assertSame(['kettle'], Cache::get('home:products'));
+    }
+}
