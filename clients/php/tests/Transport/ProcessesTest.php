@@ -197,9 +197,10 @@ final class ProcessesTest extends TestCase
             PHP);
         $fpm->get($script, ['address' => $this->server->address]);
 
+        // Reply is loaded only if the answer comes in pieces.
         self::assertEqualsCanonicalizing(
-            ['Call', 'Channel', 'Connection', 'Reply', 'RequestHeaders', 'Settings', 'Socket', 'Wire'],
-            explode(' ', $fpm->get($script, ['address' => $this->server->address])),
+            ['Call', 'Channel', 'Connection', 'RequestHeaders', 'Settings', 'Socket', 'Wire'],
+            array_diff(explode(' ', $fpm->get($script, ['address' => $this->server->address])), ['Reply']),
         );
     }
 
