@@ -5,6 +5,20 @@
 declare(strict_types=1);
 
 spl_autoload_register(static function (string $class): void {
+    // What every web request starts with is found with no search, as in Composer's optimised class map.
+    $known = [
+        'Corral\\Client' => __DIR__ . '/src/Client.php',
+        'Corral\\Options' => __DIR__ . '/src/Options.php',
+        'Corral\\Policy' => __DIR__ . '/src/Policy.php',
+        'Corral\\Internal\\Host' => __DIR__ . '/src/Internal/Host.php',
+        'Corral\\Internal\\HitPath' => __DIR__ . '/src/Internal/HitPath.php',
+        'Corral\\Internal\\L1' => __DIR__ . '/src/Internal/L1.php',
+    ];
+    if (isset($known[$class])) {
+        require $known[$class];
+
+        return;
+    }
     $directories = [
         'Corral\\Rpc\\' => '/gen/php/fast/',
         'Corral\\V1\\' => '/gen/php/standard/Corral/V1/',
