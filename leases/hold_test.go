@@ -71,3 +71,20 @@ func TestAServerThatStopsExtendsItsHeldLeasesAndSendsWaitersElsewhere(t *testing
 		f.lease("k")
 	})
 }
+
+func TestARebuildWhoseHoldWasCutIsStillStored(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		batch := f.a.Acquire(f.Context(), namespace, pooled("k", "sibling"), false)
+		token := batch[0].Response.LeaseToken
+		held := f.hold(f.a, "k", token, 0)
+		answers := f.waiters(2, &ask{Key: "k"})
+		held.disconnect()
+		f.answered(answers, 1)
+		f.is(<-answers, granted, "")
+
+		f.fill("k", token, "v", isStored)
+		f.is(<-answers, hit, "v")
+		// Its share of the slot was given back once, so the sibling still has its own.
+		f.expect(&ask{Key: "other", WaitMs: noWait, Pool: "db", PoolLimit: 1}, busy, "")
+	})
+}

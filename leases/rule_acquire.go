@@ -145,11 +145,7 @@ func (r *record) busyFor() uint64 {
 // starts (fencing rules 1 and 5).
 func (r *record) grant(w *want, slot uint64, holder string, m moment) {
 	if r.Lease != nil {
-		r.Lapsed = append(r.Lapsed, r.Lease)
-	}
-	if len(r.Lapsed) > maxLapsed {
-		// The oldest is the likeliest to finish, and the newest to be alive.
-		r.take(r.tokenOf(r.Lapsed[maxLapsed/2]))
+		r.lapse(r.Lease)
 	}
 	r.Newest++
 	r.Lease = &stored.Lease{
@@ -163,6 +159,14 @@ func (r *record) grant(w *want, slot uint64, holder string, m moment) {
 		Pool:      w.Pool,
 		Slot:      slot,
 		Holder:    holder,
+	}
+}
+
+// lapse keeps a lease that is over open for a late fill.
+func (r *record) lapse(lease *stored.Lease) {
+	if r.Lapsed = append(r.Lapsed, lease); len(r.Lapsed) > maxLapsed {
+		// The oldest is the likeliest to finish, and the newest to be alive.
+		r.take(r.tokenOf(r.Lapsed[maxLapsed/2]))
 	}
 }
 

@@ -3,6 +3,8 @@ package leases
 import (
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/stored"
 	"github.com/corral-cache/corral/refresh"
@@ -85,10 +87,25 @@ func (r *record) release(t token, failure *corralv1.Failure, passMs uint64, m mo
 // abandon is release on behalf of a grant or hold whose caller is gone. It does
 // nothing if a retry or a newer hold has taken the lease over.
 func (r *record) abandon(t token, hold uint64, failure *corralv1.Failure, m moment) *stored.Lease {
-	if lease := r.current(t); lease == nil || lease.Hold != hold {
+	lease := r.current(t)
+	if lease == nil || lease.Hold != hold {
 		return nil
 	}
-	return r.release(t, failure, 0, m)
+	r.release(t, failure, 0, m)
+	if hold == unclaimed {
+		return lease
+	}
+	// Only the connection may be gone, and the rebuild still on its way.
+	r.lapse(lease)
+	return cutOff(lease, m)
+}
+
+// cutOff ends a lease that may still be filled. Its share of a slot moves to the
+// copy that it returns, so that the share is given back once.
+func cutOff(lease *stored.Lease, m moment) *stored.Lease {
+	ended := proto.CloneOf(lease)
+	lease.LiveUntil, lease.Slot = min(lease.LiveUntil, m.now), 0
+	return ended
 }
 
 // renewal is a hold's request to extend its lease.
