@@ -114,14 +114,18 @@ func (h *hold) renew(ctx context.Context) (lostKeys []string, err error) {
 	return lostKeys, err
 }
 
-// expire wakes the waiters of leases that have reached the end of the hold.
+// expire frees the slots and wakes the waiters of leases that have reached the end
+// of the hold. If that fails, the slots run out and the waiters read on a timer.
 func (h *hold) expire(ctx context.Context) (lostKeys []string) {
-	n := newNews(h.namespace)
+	h.later(ctx, func(ctx context.Context) {
+		_ = h.end(ctx, h.namespace, h.claims, func(r *record, t token, m moment) *stored.Lease {
+			return r.expire(t, h.renewal.hold, m)
+		})
+	})
 	for _, claim := range h.claims {
-		n.woken(claim.key)
+		lostKeys = append(lostKeys, claim.key)
 	}
-	h.announceLater(ctx, n)
-	return n.event.WokenKeys
+	return lostKeys
 }
 
 // leave ends the hold early. If the server is the one leaving, the holder may be

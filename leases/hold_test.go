@@ -88,3 +88,15 @@ func TestARebuildWhoseHoldWasCutIsStillStored(t *testing.T) {
 		f.expect(&ask{Key: "other", WaitMs: noWait, Pool: "db", PoolLimit: 1}, busy, "")
 	})
 }
+
+func TestASlotIsFreedWhenItsHoldReachesItsMaximum(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		token := f.expect(pooled("k")[0], granted, "").LeaseToken
+		answers := f.waiters(1, pooled("other")[0])
+		f.hold(f.a, "k", token, 400)
+		time.Sleep(400 * time.Millisecond)
+		f.answered(answers, 1)
+		f.is(<-answers, granted, "")
+		f.fill("k", token, "v", isStored)
+	})
+}

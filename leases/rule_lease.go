@@ -100,6 +100,17 @@ func (r *record) abandon(t token, hold uint64, failure *corralv1.Failure, m mome
 	return cutOff(lease, m)
 }
 
+// expire ends a lease at the end of its hold, unless a newer hold has it. The
+// lease stays where it is, so its holder can still fill it or report a failure.
+func (r *record) expire(t token, hold uint64, m moment) *stored.Lease {
+	for _, lease := range append([]*stored.Lease{r.Lease}, r.Lapsed...) {
+		if lease != nil && r.tokenOf(lease) == t && lease.Hold == hold {
+			return cutOff(lease, m)
+		}
+	}
+	return nil
+}
+
 // cutOff ends a lease that may still be filled. Its share of a slot moves to the
 // copy that it returns, so that the share is given back once.
 func cutOff(lease *stored.Lease, m moment) *stored.Lease {
