@@ -25,7 +25,9 @@ type call struct {
 	epoch uint32
 	// poolFull means that the call would be granted if its pool had room.
 	poolFull bool
-	waiter   *waiter
+	// behind is another call's attempt at the lease that this one wants.
+	behind *gate
+	waiter *waiter
 }
 
 func (k *call) settled() bool { return k.result.Response != nil || k.result.Err != nil }
@@ -129,6 +131,8 @@ func (a *acquisition) decide(k *call) {
 	k.poolFull = false
 	if k.decision = k.snap.decide(&k.want, a.moment(k.snap.ledger)); k.decision.step == answer {
 		a.settle(k, k.decision.response, nil)
+	} else if k.decision.step == wait {
+		k.behind = nil
 	}
 }
 

@@ -28,7 +28,7 @@ func (a *acquisition) grant(ctx context.Context, calls []*call) (overtaken []*ca
 	bids := a.passGates(calls)
 	defer func(entered []*bid) {
 		for _, b := range entered {
-			a.watches.openGate(name{a.namespace, b.Key}, b.won != token{})
+			a.watches.openGate(name{a.namespace, b.Key}, b.won != token{}, b.err)
 		}
 	}(bids)
 	bids = a.takeSlots(ctx, bids)
@@ -107,6 +107,11 @@ func (a *acquisition) refuse(k *call, err error) {
 func (a *acquisition) passGates(calls []*call) (bids []*bid) {
 	turns := map[poolLimit]bool{}
 	for _, k := range calls {
+		// Trying in turn, each call would wait out the timeouts of all before it.
+		if err := k.behind.err(); err != nil {
+			a.refuse(k, err)
+			continue
+		}
 		if k.needsSlot() {
 			pool := poolLimit{name{a.namespace, k.Pool}, int(k.PoolLimit)}
 			if _, asked := turns[pool]; !asked {
@@ -116,7 +121,7 @@ func (a *acquisition) passGates(calls []*call) (bids []*bid) {
 				continue
 			}
 		}
-		if a.watches.closeGate(name{a.namespace, k.Key}) {
+		if k.behind = a.watches.closeGate(name{a.namespace, k.Key}); k.behind == nil {
 			bids = append(bids, &bid{call: k})
 		}
 	}
@@ -154,7 +159,7 @@ func (a *acquisition) takeSlots(ctx context.Context, bids []*bid) (ready []*bid)
 			}
 		}
 		for _, b := range left {
-			if b.poolFull = true; err != nil {
+			if b.poolFull, b.err = true, err; err != nil {
 				a.refuse(b.call, err)
 			}
 		}

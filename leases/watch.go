@@ -25,9 +25,22 @@ type watches struct {
 	mu      sync.Mutex
 	byKey   map[name]*watch
 	waiters int
-	// gates has the keys that a call here is trying to get a lease on, and for
-	// each whether another call was turned away meanwhile.
-	gates map[name]bool
+	// gates has the keys that a call here is trying to get a lease on. An element
+	// is nil until another call is turned away.
+	gates map[name]*gate
+}
+
+// gate is an attempt at a lease, as the calls that wait for it see it.
+type gate struct {
+	// failed is set when the attempt ends, to the store's error if there was one.
+	failed atomic.Pointer[error]
+}
+
+func (g *gate) err() error {
+	if g == nil || g.failed.Load() == nil {
+		return nil
+	}
+	return *g.failed.Load()
 }
 
 // watch is one key with waiters.
@@ -52,7 +65,7 @@ type waiter struct {
 
 func (ws *watches) init(c *Coordinator, maxWaiters int) {
 	ws.coordinator, ws.maxWaiters, ws.seed = c, maxWaiters, maphash.MakeSeed()
-	ws.byKey, ws.gates = map[name]*watch{}, map[name]bool{}
+	ws.byKey, ws.gates = map[name]*watch{}, map[name]*gate{}
 }
 
 func (ws *watches) epoch(key name) *atomic.Uint32 {
@@ -161,21 +174,29 @@ func (ws *watches) reread(w *watch) {
 	})
 }
 
-// closeGate reports whether the caller is the only one here to try for the key's
-// lease. The others wait, so a cold key costs one attempt on each server.
-func (ws *watches) closeGate(key name) bool {
+// closeGate returns nil if the caller is the only one here to try for the key's
+// lease. The others get the gate to wait at, so a cold key costs one attempt on
+// each server.
+func (ws *watches) closeGate(key name) *gate {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	_, closed := ws.gates[key]
-	ws.gates[key] = closed
-	return !closed
+	g, closed := ws.gates[key]
+	if closed && g == nil {
+		g = &gate{}
+	}
+	ws.gates[key] = g
+	return g
 }
 
 // openGate ends an attempt, and wakes whoever is waiting on its result.
-func (ws *watches) openGate(key name, granted bool) {
+func (ws *watches) openGate(key name, granted bool, err error) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if contested := ws.gates[key]; contested || granted {
+	contested := ws.gates[key]
+	if contested != nil {
+		contested.failed.Store(new(err))
+	}
+	if contested != nil || granted {
 		ws.wakeLocked(key)
 	}
 	delete(ws.gates, key)

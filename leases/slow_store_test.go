@@ -1,0 +1,46 @@
+package leases_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/corral-cache/corral/internal/store"
+	"github.com/corral-cache/corral/leases"
+)
+
+// slowGrants is a store that reads at once, and whose ledger takes its time, as
+// when that is on a shard of its own.
+type slowGrants struct {
+	store.Store
+	delay time.Duration
+	err   error
+}
+
+func (s slowGrants) OpenLedger(ctx context.Context, namespace string, tags []string, keep time.Duration) (store.Ledger, error) {
+	if time.Sleep(s.delay); s.err != nil {
+		return store.Ledger{}, s.err
+	}
+	return s.Store.OpenLedger(ctx, namespace, tags, keep)
+}
+
+func TestAllCallersOfAKeyLearnWithinASecondThatNoLeaseCanBeGranted(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		c := leases.New(leases.Options{Store: slowGrants{f, store.CallTimeout, store.ErrUnavailable}, Events: publishFunc(f.publish)})
+		defer c.Close()
+		var all sync.WaitGroup
+		for range 10 {
+			all.Go(func() {
+				start := time.Now()
+				result := c.Acquire(f.Context(), namespace, []*ask{{Key: "k"}}, false)[0]
+				if !errors.Is(result.Err, store.ErrUnavailable) || time.Since(start) >= time.Second {
+					f.Errorf("got %v after %v", result, time.Since(start))
+				}
+			})
+			time.Sleep(10 * time.Millisecond)
+		}
+		all.Wait()
+	})
+}
