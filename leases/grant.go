@@ -158,6 +158,11 @@ func (a *acquisition) takeSlots(ctx context.Context, bids []*bid) (ready []*bid)
 				ready, left = append(ready, sharing...), left[len(sharing):]
 			}
 		}
+		if p := a.places[pool]; p != nil && len(left) == 0 {
+			// The next in the queue need not wait for the rest of this grant.
+			a.queues.leave(pool, p)
+			delete(a.places, pool)
+		}
 		for _, b := range left {
 			if b.poolFull, b.err = true, err; err != nil {
 				a.refuse(b.call, err)

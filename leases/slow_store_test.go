@@ -3,6 +3,7 @@ package leases_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -42,5 +43,28 @@ func TestAllCallersOfAKeyLearnWithinASecondThatNoLeaseCanBeGranted(t *testing.T)
 			time.Sleep(10 * time.Millisecond)
 		}
 		all.Wait()
+	})
+}
+
+func TestAQueueFillsAllFreeSlotsWithoutWaitingForEachGrant(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		const limit, delay = 20, 10 * time.Millisecond
+		f.b = leases.New(leases.Options{Store: slowGrants{Store: f, delay: delay}, Events: publishFunc(f.publish)})
+		var tokens []string
+		for i := range limit {
+			tokens = append(tokens, f.expect(&ask{Key: fmt.Sprint(i), Pool: "db", PoolLimit: limit}, granted, "").LeaseToken)
+		}
+		var queue []chan *answer
+		for i := range limit {
+			queue = append(queue, f.waiters(1, &ask{Key: fmt.Sprint("queued", i), Pool: "db", PoolLimit: limit}))
+		}
+		for i, token := range tokens {
+			f.fill(fmt.Sprint(i), token, "v", isStored)
+		}
+		time.Sleep(delay)
+		for _, answers := range queue {
+			f.answered(answers, 1)
+			f.is(<-answers, granted, "")
+		}
 	})
 }
