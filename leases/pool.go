@@ -1,7 +1,8 @@
 package leases
 
 import (
-	"container/list"
+	"cmp"
+	"container/heap"
 	"sync"
 	"time"
 )
@@ -26,7 +27,9 @@ type poolQueues struct {
 }
 
 type poolQueue struct {
-	places list.List
+	places line
+	// entered counts the places made, to order those that arrived together.
+	entered uint64
 	// hopeful means that a slot may have come free since the last try.
 	hopeful bool
 	timer   *time.Timer
@@ -36,10 +39,40 @@ type poolQueue struct {
 type place struct {
 	arrived time.Time
 	wake    chan<- struct{}
-	element *list.Element
+	number  uint64
+	index   int
 }
 
-func (q *poolQueue) head() *place { return q.places.Front().Value.(*place) } //nolint:forcetypeassert // the list holds nothing else
+// line is a heap with the oldest place first. A key's waiters may all come back
+// to it at once, in any order.
+type line []*place
+
+func (l *line) Len() int { return len(*l) }
+
+func (l *line) Less(i, j int) bool {
+	a, b := (*l)[i], (*l)[j]
+	return cmp.Or(a.arrived.Compare(b.arrived), cmp.Compare(a.number, b.number)) < 0
+}
+
+func (l *line) Swap(i, j int) {
+	places := *l
+	places[i], places[j] = places[j], places[i]
+	places[i].index, places[j].index = i, j
+}
+
+func (l *line) Push(pushed any) {
+	p := pushed.(*place) //nolint:forcetypeassert // the heap holds nothing else
+	p.index, *l = len(*l), append(*l, p)
+}
+
+func (l *line) Pop() any {
+	last := len(*l) - 1
+	p := (*l)[last]
+	(*l)[last], *l = nil, (*l)[:last]
+	return p
+}
+
+func (q *poolQueue) head() *place { return q.places[0] }
 
 func (q *poolQueue) hope() {
 	q.hopeful = true
@@ -79,17 +112,12 @@ func (qs *poolQueues) enter(pool poolLimit, p *place, limit int) bool {
 	if limit > 0 && q.places.Len() >= limit {
 		return false
 	}
-	before := q.places.Back()
-	for before != nil && p.arrived.Before(before.Value.(*place).arrived) { //nolint:forcetypeassert // as in head
-		before = before.Prev()
+	q.entered++
+	p.number = q.entered
+	if heap.Push(&q.places, p); q.head() == p {
+		// A slot that came free since p's try woke nobody, or the wrong caller.
+		q.hope()
 	}
-	if before != nil {
-		p.element = q.places.InsertAfter(p, before)
-		return true
-	}
-	// A slot that came free since p's try woke nobody, or the wrong caller.
-	p.element = q.places.PushFront(p)
-	q.hope()
 	return true
 }
 
@@ -98,7 +126,7 @@ func (qs *poolQueues) leave(pool poolLimit, p *place) {
 	defer qs.mu.Unlock()
 	q := qs.byPool[pool.name][pool.limit]
 	wasHead := q.head() == p
-	q.places.Remove(p.element)
+	heap.Remove(&q.places, p.index)
 	if q.places.Len() > 0 {
 		if wasHead {
 			q.hope()
