@@ -45,6 +45,11 @@ test-deps: ## Install Valkey, Redis 7 and the race detector's C compiler
 test-binary: test-deps
 	go build -race -o "$(CORRAL_BIN)" ./cmd/corral
 
+.PHONY: soak
+DURATION := 10m
+soak: test-deps test-php-deps ## Inject faults and check every promise, for DURATION (10m)
+	CORRAL_BIN= go test ./integration/faults -v -count 1 -parallel 3 -timeout 0 -run PromisesHold -soak "$(DURATION)" $(TESTFLAGS)
+
 lint: lint-go lint-proto ## Run every linter
 
 lint-go:

@@ -52,7 +52,9 @@ func TestHoldersKilledInMidRunLeakNoSlot(t *testing.T) {
 		holder := s.startHolder(holding{Keys: keys[:held], Pool: database})
 		var origin meter
 		run := func(keys []string) {
-			together(len(keys), func(i int) { wantValue(t, caches[i%len(caches)], keys[i], origin.loader("v", 20*time.Millisecond), "v") })
+			together(len(keys), func(i int) {
+				wantValue(t, caches[i%len(caches)], keys[i], origin.loader("v", 20*time.Millisecond), "v")
+			})
 		}
 		run(keys[held:20])
 		if _, peak := origin.read(); peak > database.Limit-held {

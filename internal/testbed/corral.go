@@ -14,10 +14,8 @@ import (
 	"time"
 )
 
-var corralBinary = sync.OnceValues(func() (string, error) {
-	if path := os.Getenv("CORRAL_BIN"); path != "" {
-		return path, nil
-	}
+// releaseBinary is built without the race detector.
+var releaseBinary = sync.OnceValues(func() (string, error) {
 	dir, _, err := tempDir()
 	if err != nil {
 		return "", err
@@ -34,7 +32,10 @@ var corralBinary = sync.OnceValues(func() (string, error) {
 // CorralBinary is $CORRAL_BIN, or else a binary that is built once.
 func CorralBinary(tb TB) string {
 	tb.Helper()
-	path, err := corralBinary()
+	if path := os.Getenv("CORRAL_BIN"); path != "" {
+		return path
+	}
+	path, err := releaseBinary()
 	must(tb, err)
 	return path
 }
@@ -58,9 +59,25 @@ func Serve(tb TB, flags ...string) *Server {
 // fails if the server reports a data race.
 func ServeUnready(tb TB, flags ...string) *Server {
 	tb.Helper()
+	return serve(tb, CorralBinary(tb), flags)
+}
+
+// ServeRelease is Serve for measurements. It ignores $CORRAL_BIN, which may have
+// the race detector in it.
+func ServeRelease(tb TB, flags ...string) *Server {
+	tb.Helper()
+	binary, err := releaseBinary()
+	must(tb, err)
+	s := serve(tb, binary, flags)
+	s.AwaitReady()
+	return s
+}
+
+func serve(tb TB, binary string, flags []string) *Server {
+	tb.Helper()
 	s := &Server{addr: FreeAddr(tb), adminAddr: FreeAddr(tb)}
 	s.Process = Start(tb, Command{
-		Path:  CorralBinary(tb),
+		Path:  binary,
 		Args:  append([]string{"serve", "--listen", s.addr, "--admin-listen", s.adminAddr}, flags...),
 		Ready: "corral: serving on ",
 	})

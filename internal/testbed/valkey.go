@@ -187,7 +187,17 @@ func (v *Valkey) Client() valkey.Client {
 func (v *Valkey) Primaries() []*Node {
 	v.tb.Helper()
 	return slices.DeleteFunc(slices.Clone(v.Nodes), func(n *Node) bool {
-		return !n.Running() || !strings.Contains(n.Text("INFO", "replication"), "role:master")
+		if !n.Running() {
+			return true
+		}
+		var info valkey.ValkeyMessage
+		// A sentinel that changes a node's role also closes its connections.
+		Eventually(v.tb, func() (err error) {
+			info, err = n.Try("INFO", "replication")
+			return err
+		})
+		text, _ := info.ToString()
+		return !strings.Contains(text, "role:master")
 	})
 }
 

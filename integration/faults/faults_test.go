@@ -1,0 +1,104 @@
+// Package faults_test checks the promises under real faults. Three servers take
+// calls from Go and PHP clients with L1 on; each episode injects a fault, or a
+// mix, and then checks the recorded history. docs/faults.md has the commands.
+package faults_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/corral-cache/corral/internal/testbed"
+)
+
+var (
+	soak      = flag.Duration("soak", 0, "go on with mixed faults until this much time has passed")
+	faultTime = flag.Duration("fault-time", 3*time.Second, "how long a fault lasts that only its end can cure")
+)
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if testing.Verbose() {
+		fmt.Print(outcomes.table())
+	}
+	os.Exit(code)
+}
+
+// rig is three servers on one Valkey deployment.
+type rig struct {
+	valkey  *testbed.Valkey
+	servers []*testbed.Server
+	// front has a proxy before each server, and back one behind it. A client of
+	// Sentinel or a cluster finds the nodes themselves, so those have no back.
+	front, back []*testbed.Proxy
+	replicated  bool
+}
+
+func newRig(t *testing.T, valkey *testbed.Valkey, flags ...string) *rig {
+	t.Helper()
+	r := &rig{valkey: valkey, replicated: slices.Contains(flags, "--min-replicas")}
+	for range 3 {
+		url := valkey.URL()
+		if len(valkey.Nodes) == 1 {
+			back := testbed.NewProxy(t, valkey.Nodes[0].Addr())
+			r.back, url = append(r.back, back), valkey.URLVia(back.Addr())
+		}
+		server := testbed.Serve(t, append([]string{"--valkey", url}, flags...)...)
+		r.servers, r.front = append(r.servers, server), append(r.front, testbed.NewProxy(t, server.Addr()))
+	}
+	return r
+}
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	end := time.Now().Add(*soak)
+	clusterFaults := append(slices.Clone(failoverFaults), slotMigration)
+	for _, plan := range []struct {
+		store       string
+		start       func(testbed.TB, ...testbed.Option) *testbed.Valkey
+		replicas    int
+		alone       []fault
+		storeFaults []fault
+	}{
+		{"standalone", testbed.Standalone, 0, slices.Concat([]fault{rollingRestart}, holderFaults, serverFaults, clientLinkFaults, standaloneFaults), standaloneFaults},
+		{"Sentinel", testbed.Sentinel, 1, failoverFaults, failoverFaults},
+		{"Cluster", testbed.Cluster, 1, clusterFaults, clusterFaults},
+	} {
+		t.Run(plan.store, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, plan.start(t, testbed.Replicas(plan.replicas)))
+			baseline := r.awaitIdle(t)
+			for _, f := range plan.alone {
+				t.Run(f.name, func(t *testing.T) { outcomes.add(plan.store, f, r.play(t, f)) })
+			}
+			for first := true; first || time.Now().Before(end) && !t.Failed(); first = false {
+				mixed := mix(plan.storeFaults)
+				t.Run("Mixed", func(t *testing.T) {
+					t.Log(names(mixed))
+					r.play(t, mixed...)
+				})
+			}
+			t.Run("Baseline", func(t *testing.T) { r.awaitBaseline(t, baseline) })
+		})
+	}
+}
+
+// mix draws a fault of the store, and two with other targets. A holder is caught
+// first, while its loader is sure to have a lease.
+func mix(storeFaults []fault) []fault {
+	mixed := []fault{pick(holderFaults), pick(append(slices.Clone(serverFaults), partialRestart)), pick(clientLinkFaults)}
+	spared := rand.N(len(mixed))
+	return append(slices.Delete(mixed, spared, spared+1), pick(storeFaults))
+}
+
+func names(faults []fault) string {
+	all := make([]string, len(faults))
+	for i, f := range faults {
+		all[i] = f.name
+	}
+	return strings.Join(all, "; ")
+}
