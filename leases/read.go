@@ -111,13 +111,15 @@ func (c *Coordinator) loadLarge(ctx context.Context, namespace string, keys []st
 
 func (c *Coordinator) load(ctx context.Context, namespace string, keys []string, detail store.Detail) []snapshot {
 	snaps := make([]snapshot, len(keys))
-	for i, loaded := range c.store.Load(ctx, namespace, keys, detail) {
+	records := c.store.Load(ctx, namespace, keys, detail)
+	for i, key := range keys {
+		loaded := records[i]
 		if snaps[i].err = loaded.Err; loaded.Err != nil {
 			continue
 		}
 		var damage error
 		if snaps[i].record, damage = decode(loaded); damage != nil {
-			c.logger.WarnContext(ctx, "damaged record, treated as a miss", "namespace", namespace, "key", keys[i], "error", damage)
+			c.logger.WarnContext(ctx, "damaged record, treated as a miss", "namespace", namespace, "key", key, "error", damage)
 		}
 	}
 	return snaps
