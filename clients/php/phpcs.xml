@@ -2,6 +2,7 @@
 <ruleset name="Corral">
     <file>autoload.php</file>
     <file>bench</file>
+    <file>config</file>
     <file>src</file>
     <file>tests</file>
     <file>../../gen/php/fast</file>

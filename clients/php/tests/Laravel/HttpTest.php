@@ -10,6 +10,8 @@ use Corral\Tests\Support\Wait;
 use Illuminate\Auth\Access\AuthorizationException;
 use Illuminate\Auth\AuthenticationException;
 use Illuminate\Database\Eloquent\ModelNotFoundException;
+use Illuminate\Http\Client\RequestException;
+use Illuminate\Http\Client\Response;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Support\Facades\Cache;
 use Illuminate\Support\Facades\Route;
@@ -47,6 +49,18 @@ final class HttpTest extends LaravelTestCase
             'abort with a response' => [static fn () => abort(response('', 402)), 402],
             'configured' => [static fn () => throw new \DomainException(), 500],
         ];
+    }
+
+    public function testAnUpstream4xxIsAnAnswerUnlessItAsksToBeSpared(): void
+    {
+        // Its own constructor needs Guzzle.
+        $thrown = (new \ReflectionClass(RequestException::class))->newInstanceWithoutConstructor();
+        $isAnswer = Cache::getStore()->client()->options->policyFor('k')->isAnswer;
+
+        foreach ([404 => true, 422 => true, 408 => false, 429 => false, 502 => false] as $status => $expected) {
+            $thrown->response = new Response(response('', $status));
+            self::assertSame($expected, $isAnswer($thrown), "$status");
+        }
     }
 
     public function testFailingIs503WithRetryAfterAndHidesItsCause(): void

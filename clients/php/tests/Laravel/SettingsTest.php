@@ -9,6 +9,7 @@ use Corral\Exception\CodecException;
 use Corral\Exception\InvalidArgumentException;
 use Corral\Exception\RefusedException;
 use Corral\Policy;
+use Corral\Tests\Support\Certificates;
 use Corral\Tests\Support\CorralServer;
 use Corral\Tests\Support\Docs;
 use Corral\Tests\Support\Frameworks;
@@ -93,6 +94,22 @@ final class SettingsTest extends LaravelTestCase
         $this->boot(['token' => 'wrong']);
         self::thrown(RefusedException::class, static fn () => Cache::get('k'));
         self::thrown(RefusedException::class, static fn () => Cache::increment('k'));
+    }
+
+    public function testMutualTls(): void
+    {
+        $files = new Certificates();
+        $this->server = CorralServer::start(
+            ['--tls-cert', $files->serverCert, '--tls-key', $files->serverKey, '--tls-client-ca', $files->ca],
+        );
+        $this->boot(['tls' => [
+            'ca_file' => $files->ca,
+            'cert_file' => $files->clientCert,
+            'key_file' => $files->clientKey,
+            'server_name' => 'corral.test',
+        ]]);
+
+        self::assertSame([true, 1], [Cache::put('k', 1), Cache::get('k')]);
     }
 
     public function testOnlySerializableClassesAreStoredOrRestored(): void
