@@ -122,7 +122,7 @@ func (a *acquisition) decide(k *call) {
 		return
 	}
 	if k.snap.err != nil {
-		a.settle(k, nil, k.snap.err)
+		a.refuse(k, k.snap.err)
 		return
 	}
 	if k.snap.Value != nil && !k.snap.hasBytes() {

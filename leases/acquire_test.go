@@ -233,3 +233,14 @@ func TestWaitersAreBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaiterGetsItsStaleIfErrorValueWhenTheStoreGoes(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		f.set("k", "v")
+		time.Sleep(2 * time.Second)
+		f.lease("k")
+		answers := f.waiters(1, &ask{Key: "k"})
+		f.frozen.Store(true)
+		f.is(<-answers, stale, "v")
+	})
+}

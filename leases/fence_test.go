@@ -191,8 +191,8 @@ func TestIncrement(t *testing.T) {
 			}
 		}
 		time.Sleep(400 * time.Millisecond)
-		if sum, err := add("n", 0, periods()); sum != 0 || err != nil {
-			f.Errorf("a stale counter went on to %d, %v", sum, err)
+		if sum, err := add("n", 0, periods()); sum != 0 || err != nil || f.pushed.Load() != 1 {
+			f.Errorf("a stale counter went on to %d, %v, after %d pushes", sum, err, f.pushed.Load())
 		}
 	})
 }

@@ -93,10 +93,10 @@ func (b *bid) run(r *record, holder string, m moment) bool {
 	return true
 }
 
-// refuse settles a call whose grant the store failed. A store that is out of
-// memory still answers reads, and what it holds is still worth serving.
+// refuse settles a call that the store has failed. An entry that the call read
+// earlier is better than the error.
 func (a *acquisition) refuse(k *call, err error) {
-	if k.decision.response.Entry != nil {
+	if k.decision.response.GetEntry() != nil {
 		a.settle(k, k.decision.response, nil)
 	} else {
 		a.settle(k, nil, err)

@@ -37,19 +37,24 @@ func (c *Coordinator) Put(ctx context.Context, namespace string, requests []*cor
 func (c *Coordinator) Increment(ctx context.Context, namespace string, request *corralv1.IncrementRequest) (*corralv1.IncrementResponse, error) {
 	writer := c.identify(ctx)
 	response := &corralv1.IncrementResponse{}
-	var overwrote bool
+	var overwrote, leased bool
 	var refused error
 	u := &update{key: request.Key, needs: storing(request.Policy, request.Tags), rule: func(r *record, m moment) bool {
 		response.Value, overwrote, refused = r.increment(request, writer, m)
+		leased = r.Lease != nil
 		return refused == nil
 	}}
 	u.smallValue = true
 	c.update(ctx, namespace, u)
 
 	results := []Result[*corralv1.IncrementResponse]{{response, cmp.Or(u.err, refused)}}
-	if overwrote {
+	if overwrote || leased {
 		n := newNews(namespace)
-		n.outdated(request.Key)
+		if overwrote {
+			n.outdated(request.Key)
+		} else {
+			n.woken(request.Key)
+		}
 		announceFor(ctx, c, n, results)
 	}
 	if err := results[0].Err; err != nil {

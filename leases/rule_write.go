@@ -91,22 +91,23 @@ func (r *record) put(request *corralv1.PutRequest, writer string, m moment) *cor
 // it replaced. It needs the record's bytes, if they are small.
 func (r *record) increment(request *corralv1.IncrementRequest, writer string, m moment) (sum int64, overwrote bool, err error) {
 	if receipt := r.receipt(request.RequestId); receipt != nil {
-		return receipt.Answer, true, nil
+		return receipt.Answer, false, nil
 	}
+	overwrote = r.Value != nil && !r.Value.Counter
 	var value *stored.Value
 	// Counting on from a stale number would make it fresh again.
 	if s := r.judge(m); s.period == refresh.Fresh && !r.Value.NotFound {
 		if sum, err = add(r.bytes, request.Delta); err != nil {
 			return 0, false, err
 		}
-		value, overwrote = r.Value, !r.Value.Counter
+		value = r.Value
 		value.Version, value.RebuildMs = m.version(), nil
 		value.FreshMs = refresh.Between(value.StoredAt, s.life.FreshUntil)
 	} else {
 		if request.Policy == nil {
 			return 0, false, ErrNoPolicy
 		}
-		value, sum, overwrote = newValue(request.Policy, request.Tags, m.stamp(), m), request.Delta, true
+		value, sum = newValue(request.Policy, request.Tags, m.stamp(), m), request.Delta
 	}
 	value.Counter, value.Writer = true, writer
 	r.overwrite(value, strconv.AppendInt(nil, sum, 10))
