@@ -164,6 +164,8 @@ func (s *Server) transport() []grpc.ServerOption {
 		grpc.StaticConnWindowSize(4 << 20),
 		// Workers keep their grown stacks from one call to the next.
 		grpc.NumStreamWorkers(64),
+		// A batch of hits leaves in one system call. Connections share these buffers.
+		grpc.WriteBufferSize(128<<10),
 		grpc.WaitForHandlers(true),
 	}
 	if o.TLS != nil {

@@ -89,6 +89,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return usagef("--valkey: %w", err)
 	}
 
+	defer padHeap()()
 	srv := server.New(options)
 	failed := make(chan error, 2)
 	go func() { failed <- srv.Serve(listener) }()
