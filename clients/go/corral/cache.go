@@ -105,7 +105,10 @@ func (c *Cache[T]) decode(entry *corralv1.Entry, shared bool, result *Result[T])
 		if _, copies := c.codec.(JSON); shared && !copies {
 			data = bytes.Clone(data)
 		}
-		err = c.codec.Unmarshal(data, &result.Value)
+		// Whatever the codec is given moves to the heap, so it gets no more than a value.
+		var value T
+		err = c.codec.Unmarshal(data, &value)
+		result.Value = value
 	}
 	if err != nil {
 		*result = Result[T]{}
