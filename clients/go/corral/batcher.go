@@ -2,18 +2,20 @@ package corral
 
 import (
 	"context"
-	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 )
 
 const (
-	// A batch leaves at once while fewer than this many are in flight. Otherwise
-	// it gathers callers until one returns, for at most maxLinger, so that a slow
-	// reply holds up nobody who came after it.
+	// A call costs as much as some thirty keys, so a batch gathers callers until
+	// the one before it returns. That is for at most maxLinger, so that a slow reply
+	// holds up nobody who came after it. Behind fewer callers than a crowd it leaves
+	// at once, while fewer than eagerBatches are in flight.
 	eagerBatches = 2
+	crowd        = 4
 	maxLinger    = 2 * time.Millisecond
 	// maxAutoBatch is kept well under the API's limit, since a reply is as slow
 	// as the sum of its values.
@@ -28,16 +30,23 @@ type batcher struct {
 	mu        sync.Mutex
 	gathering *batch
 	// byKey indexes the gathering batch.
-	byKey    map[string]*query
+	byKey map[string]*query
+	// inFlight counts the batches that have started and still have callers.
 	inFlight int
-	// crowded says that the last batch had several callers.
-	crowded bool
+	// newest is the last of them to start, or nil if that one has returned.
+	newest *batch
+	// idle hands a batch to a resident sender, whose stack has already grown.
+	idle chan *batch
 }
 
 type batch struct {
 	queries  []*query
 	answered chan struct{}
 	callers  int
+	// present counts the sender, until it has the answer, and the callers that have
+	// not returned. Those that a reply wakes often ask again at once, so the next
+	// batch is fuller for leaving after the last of them.
+	present atomic.Int32
 	// span is that of the first sampled caller. A call has only one parent.
 	span    trace.Span
 	linger  *time.Timer
@@ -46,7 +55,8 @@ type batch struct {
 
 // ask returns the answer to a request that is sent after ask was called.
 func (b *batcher) ask(ctx context.Context, asked question) (*query, error) {
-	q := b.enqueue(ctx, asked)
+	q, joined := b.enqueue(ctx, asked)
+	defer b.depart(joined)
 	if done := ctx.Done(); done == nil {
 		<-q.answered
 	} else {
@@ -60,17 +70,15 @@ func (b *batcher) ask(ctx context.Context, asked question) (*query, error) {
 	return q, q.err
 }
 
-func (b *batcher) enqueue(ctx context.Context, asked question) *query {
+func (b *batcher) enqueue(ctx context.Context, asked question) (*query, *batch) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	next := b.gathering
 	if next == nil {
 		next = &batch{answered: make(chan struct{})}
+		next.present.Store(1)
 		b.gathering = next
-		if b.byKey == nil {
-			b.byKey = map[string]*query{}
-		}
-		if b.inFlight < eagerBatches {
+		if b.mayLeave() {
 			b.start(next)
 		} else {
 			next.linger = time.AfterFunc(maxLinger, func() {
@@ -90,11 +98,17 @@ func (b *batcher) enqueue(ctx context.Context, asked question) *query {
 		next.queries = append(next.queries, q)
 	}
 	q.join()
+	next.present.Add(1)
 	if next.callers++; len(next.queries) == maxAutoBatch {
 		b.start(next)
 		b.seal(next)
 	}
-	return q
+	return q, next
+}
+
+// mayLeave needs mu.
+func (b *batcher) mayLeave() bool {
+	return b.newest == nil || b.newest.callers < crowd && b.inFlight < eagerBatches
 }
 
 // start needs mu. The batch goes on gathering until its goroutine runs.
@@ -107,26 +121,41 @@ func (b *batcher) start(next *batch) {
 		next.linger.Stop()
 	}
 	b.inFlight++
-	crowded := b.crowded
-	send := func() { b.send(next, crowded) }
-	if !b.client.spawn(send) {
-		go send() // It answers ErrClosed at once.
+	b.newest = next
+	select {
+	case b.idle <- next:
+	default:
+		if send := func() { b.send(next) }; !b.client.spawn(send) {
+			go send() // It answers ErrClosed at once.
+		}
+	}
+}
+
+func (b *batcher) init(client *Client) {
+	b.client, b.byKey, b.idle = client, map[string]*query{}, make(chan *batch)
+	for range eagerBatches + 1 {
+		client.spawn(func() {
+			for {
+				select {
+				case next := <-b.idle:
+					b.send(next)
+				case <-client.life.Done():
+					return
+				}
+			}
+		})
 	}
 }
 
 // seal needs mu.
 func (b *batcher) seal(next *batch) {
 	if b.gathering == next {
-		b.gathering, b.crowded = nil, next.callers > 1
+		b.gathering = nil
 		clear(b.byKey)
 	}
 }
 
-func (b *batcher) send(next *batch, crowded bool) {
-	if crowded {
-		// The callers that the last reply woke are about to ask again.
-		runtime.Gosched()
-	}
+func (b *batcher) send(next *batch) {
 	b.mu.Lock()
 	b.seal(next)
 	b.mu.Unlock()
@@ -139,11 +168,20 @@ func (b *batcher) send(next *batch, crowded bool) {
 	for _, q := range next.queries {
 		b.client.answer(q)
 	}
+	close(next.answered)
+	b.depart(next)
+}
 
+func (b *batcher) depart(from *batch) {
+	if from.present.Add(-1) > 0 {
+		return
+	}
 	b.mu.Lock()
-	if b.inFlight--; b.gathering != nil {
+	defer b.mu.Unlock()
+	if b.inFlight--; b.newest == from {
+		b.newest = nil
+	}
+	if b.gathering != nil && b.mayLeave() {
 		b.start(b.gathering)
 	}
-	b.mu.Unlock()
-	close(next.answered)
 }

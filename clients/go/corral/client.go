@@ -80,7 +80,7 @@ func Connect(address string, opts Options) (*Client, error) {
 		c.tracer = opts.TracerProvider.Tracer(tracerName)
 	}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.reads.client = c
+	c.reads.init(c)
 	c.waits = waitRoom{client: c, lines: map[question]*waitLine{}}
 	c.fallbacks.byKey = map[string]*fallbackQueue{}
 	c.l1s.Store(new([]dropper))
