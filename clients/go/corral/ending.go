@@ -77,7 +77,6 @@ func (e *ending) publish() {
 		t.entry.StaleForMs, t.entry.StaleIfErrorForMs = t.policy.GetStaleMs(), t.policy.GetStaleIfErrorMs()
 	}
 	t.grant.entry = t.shareable()
-	close(t.grant.ended)
 }
 
 // deliver sends the endings, and returns those that no server was there to take.

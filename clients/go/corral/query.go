@@ -59,6 +59,11 @@ type grant struct {
 
 func (g *grant) claim() bool { return g != nil && g.claimed.CompareAndSwap(false, true) }
 
+func (c *Client) endGrant(g *grant) {
+	close(g.ended)
+	c.running.Done()
+}
+
 func newQuery(q question, answered <-chan struct{}) *query {
 	created := &query{question: q, answered: answered}
 	created.refs.Store(1)
@@ -71,9 +76,12 @@ func (q *query) join() {
 	q.refs.Add(1)
 }
 
+// answer runs in a goroutine that Close waits for.
 func (c *Client) answer(q *query) {
 	if q.resp.GetOutcome() == corralv1.Outcome_OUTCOME_GRANTED {
 		q.grant = &grant{token: q.resp.GetLeaseToken(), ended: make(chan struct{})}
+		// Close waits for the grant's end, or its release would find no connection.
+		c.running.Add(1)
 	}
 	c.leave(q)
 }

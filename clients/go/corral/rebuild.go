@@ -80,6 +80,7 @@ func (c *Client) runHeld(caller context.Context, j *job, done chan<- struct{}) {
 		left := c.deliver(detached, endings)
 		for _, e := range endings {
 			e.publish()
+			c.endGrant(e.task.grant)
 		}
 		close(done)
 		c.resend(detached, left)
@@ -113,7 +114,7 @@ func (c *Client) giveUp(tasks ...*task) {
 	release := func() {
 		left := c.deliver(context.Background(), endings)
 		for _, e := range endings {
-			close(e.task.grant.ended)
+			c.endGrant(e.task.grant)
 		}
 		c.resend(context.Background(), left)
 	}
