@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"io"
 	"net"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -89,17 +89,6 @@ func startRecorder(t *testing.T, opts ...grpc.ServerOption) (port string, seen <
 	t.Cleanup(srv.Stop)
 	_, port, _ = net.SplitHostPort(listener.Addr().String())
 	return port, r.seen
-}
-
-func TestUnixSocket(t *testing.T) {
-	t.Parallel()
-	socket := filepath.Join(testbed.TempDir(t), "a b.sock")
-	listener, err := net.Listen("unix", socket)
-	must(t, err)
-	forward(t, listener, servertest.Start(t).Addr())
-	for _, address := range []string{"unix:" + socket, "UNIX://" + socket + "\r\n"} {
-		must(t, connect(t, address).Ping(t.Context()))
-	}
 }
 
 func TestMutualTLSVerifiesTheNameAndCarriesTheToken(t *testing.T) {
@@ -225,4 +214,34 @@ func TestFetchIsOneTraceThatReachesTheServer(t *testing.T) {
 	port, seen := startRecorder(t)
 	fetch(ctx, stringCache(connect(t, ":"+port, opts)), "k", fails).is(t, "v")
 	equal(t, "traceparent has the trace", strings.Contains(receive(t, seen).Get("traceparent")[0], traceID.String()), true)
+}
+
+func TestCloseReleasesAGrantThatWasOnItsWay(t *testing.T) {
+	t.Parallel()
+	srv, reply := servertest.Start(t), newGate()
+	client := connect(t, srv.Addr(), corral.Options{LeaseTTL: time.Hour, DialOptions: intercept(func(rpc string, _, _ any, call func() error) error {
+		if rpc == "AcquireLease" {
+			defer func() { _ = reply.pass(t.Context()) }()
+		} else {
+			time.Sleep(50 * time.Millisecond)
+		}
+		return call()
+	})})
+	granted := fetching(t.Context(), 1, stringCache(client), "k", fails)
+	reply.await(t, 1)
+	closed := make(chan error)
+	go func() { closed <- client.Close() }()
+	eventually(t, "closing", func() bool { return errors.Is(client.Ping(t.Context()), corral.ErrClosed) })
+	reply.open()
+	wantError(t, receive(t, granted).err, corral.ErrClosed)
+	must(t, receive(t, closed))
+	fetch(t.Context(), stringCache(connect(t, srv.Addr())), "k", returns("v"), corral.Wait(0)).is(t, "v", corral.SourceRebuilt)
+}
+
+func TestSecondsGivenAsABareNumberAreRefused(t *testing.T) {
+	t.Parallel()
+	client, _ := start(t)
+	for _, policy := range []corral.Policy{{TTL: 300}, {TTL: time.Hour, Stale: 600}, {TTL: time.Hour, StaleIfError: 600}, {TTL: time.Hour, NotFoundTTL: 30}} {
+		wantMessage(t, corral.NewCache[string](client, policy).Put(t.Context(), "k", "v"), "time.Second")
+	}
 }

@@ -54,6 +54,8 @@ type copies[T any] struct {
 	*l1.Cache[*copied[T]]
 	lifetime time.Duration
 	prefixes []string
+	// refused is why the server turned the last subscription down, until it takes one.
+	refused atomic.Pointer[error]
 }
 
 type copied[T any] struct {
@@ -120,6 +122,7 @@ func (c *copies[T]) follow(client *Client) {
 		}
 		if opening = false; heartbeat {
 			missed = false
+			c.refused.Store(nil)
 			c.Trust(l1.At(e.TrustUntil))
 		}
 	}
@@ -129,13 +132,15 @@ func (c *copies[T]) follow(client *Client) {
 		if errors.Is(err, ErrClosed) {
 			return
 		}
+		c.refused.Store(&err)
 		client.opts.Logger.Error("corral: L1 is off until the server accepts its subscription", "error", err)
 		fleet.Sleep(client.life, refusedPause)
 	}
 }
 
 // WaitForL1 returns once L1 is in use, which takes a heartbeat from a server:
-// about 250 ms. Fetches work before that, by RPC.
+// about 250 ms. Fetches work before that, by RPC. It fails if the server refuses
+// the subscription.
 func (c *Cache[T]) WaitForL1(ctx context.Context) error {
 	if c.copies == nil {
 		return failed("wait for L1", cmp.Or(c.invalid, errors.New("the cache has none")))
@@ -143,6 +148,9 @@ func (c *Cache[T]) WaitForL1(ctx context.Context) error {
 	for !c.copies.Trusted() {
 		if c.client.life.Err() != nil {
 			return failed("wait for L1", ErrClosed)
+		}
+		if refused := c.copies.refused.Load(); refused != nil {
+			return *refused
 		}
 		if !fleet.Sleep(ctx, 5*time.Millisecond) {
 			return ctx.Err()

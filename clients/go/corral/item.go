@@ -15,7 +15,8 @@ import (
 type Loader[T any] func(ctx context.Context, item *Item) (T, error)
 
 // BatchLoader reads the values of several keys from the origin, like a
-// [Loader]. A key that it omits is cached as not found.
+// [Loader]. A key that it omits is cached as not found. Any error, even
+// [ErrNotFound], fails all the keys.
 type BatchLoader[T any] func(ctx context.Context, items Items) (map[string]T, error)
 
 // Items holds the [Item] of each key to load.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
@@ -45,6 +46,9 @@ func (p Policy) validate() error {
 		return fmt.Errorf("the policy's TTL is %v, want more than 0", p.TTL)
 	case p.Stale < 0 || p.StaleIfError < 0 || p.NotFoundTTL < 0:
 		return fmt.Errorf("the policy has a negative time: Stale %v, StaleIfError %v, NotFoundTTL %v", p.Stale, p.StaleIfError, p.NotFoundTTL)
+	case slices.ContainsFunc([]time.Duration{p.TTL, p.Stale, p.StaleIfError, p.NotFoundTTL}, lacksUnit):
+		return fmt.Errorf("the policy has a time under 1ms: TTL %v, Stale %v, StaleIfError %v, NotFoundTTL %v; multiply seconds by time.Second",
+			p.TTL, p.Stale, p.StaleIfError, p.NotFoundTTL)
 	case p.Jitter != Off && (math.IsNaN(p.Jitter) || p.Jitter < 0 || p.Jitter > 1):
 		return fmt.Errorf("the policy's Jitter is %v, want 0 to 1 or Off", p.Jitter)
 	case p.Beta != Off && (math.IsNaN(p.Beta) || math.IsInf(p.Beta, 0) || p.Beta < 0):
@@ -52,6 +56,8 @@ func (p Policy) validate() error {
 	}
 	return nil
 }
+
+func lacksUnit(d time.Duration) bool { return d > 0 && d < time.Millisecond }
 
 func (p Policy) beta() float64 { return max(0, cmp.Or(p.Beta, 1)) }
 

@@ -171,7 +171,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	} {
 		wantMessage(t, err, cause)
 	}
-	must(t, with(corral.Policy{TTL: math.MaxInt64, Stale: corral.Forever, StaleIfError: time.Nanosecond}))
+	must(t, with(corral.Policy{TTL: math.MaxInt64, Stale: corral.Forever, StaleIfError: time.Millisecond}))
 }
 
 func TestInflationIsBounded(t *testing.T) {
