@@ -264,3 +264,12 @@ func TestMaxWaitersShedsCallers(t *testing.T) {
 		receive(t, waiters).is(t, "v")
 	}
 }
+
+func TestForcedRefreshRebuildsAValueThatWasJustStoredForever(t *testing.T) {
+	t.Parallel()
+	client, _ := start(t)
+	cache := corral.NewCache[string](client, corral.Policy{TTL: corral.Forever, Jitter: corral.Off})
+	for _, value := range numbered(50) {
+		fetch(t.Context(), cache, "k", returns(value), corral.ForceRefresh()).is(t, value, corral.SourceRebuilt)
+	}
+}

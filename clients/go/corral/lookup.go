@@ -67,7 +67,7 @@ func (l *lookup[T]) init(ctx context.Context, c *Cache[T], key string, opts fetc
 	}
 	l.beta, l.requireFresh = c.policy.beta(), opts.requireFresh
 	if opts.force {
-		l.minFresh = Forever
+		l.minFresh = 2 * Forever // more than any entry has left
 	}
 	return ctx.Err()
 }

@@ -124,7 +124,7 @@ func (c *Client) requests(queries []*query, wait *uint64) []*corralv1.AcquireLea
 		req.Key, req.WaitMs, req.WaitToken = q.key, wait, q.waitToken
 		req.RequestId = ids[i*requestIDLength:][:requestIDLength]
 		req.LeaseTtlMs, req.MaxWaiters = millis(c.opts.LeaseTTL), uint32(c.opts.MaxWaiters)
-		req.MinFreshMs, req.RequireFresh, req.RejectVersion = millis(q.minFresh), q.requireFresh, q.reject
+		req.MinFreshMs, req.RequireFresh, req.RejectVersion = uint64(q.minFresh.Milliseconds()), q.requireFresh, q.reject
 		req.Pool, req.PoolLimit = q.pool.Name, uint32(q.pool.Limit)
 		if q.beta != 1 {
 			req.Beta = &q.beta

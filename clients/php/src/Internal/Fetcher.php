@@ -82,7 +82,7 @@ final class Fetcher
     public function refresh(string $key, Policy $policy, callable $loader): Result
     {
         $one = new Wanted($key, $policy->with(new Policy(requireFresh: true)));
-        $this->force($one, Policy::FOREVER, $loader, false);
+        $this->force($one, PHP_INT_MAX, $loader, false);
 
         return self::result($one, null);
     }
@@ -93,7 +93,7 @@ final class Fetcher
             throw new InvalidArgumentException('minFresh must be at least 0 seconds');
         }
         $one = new Wanted($key, $policy->with(new Policy(wait: 0, requireFresh: true)));
-        $this->force($one, $minFresh, $loader, true);
+        $this->force($one, Values::milliseconds($minFresh), $loader, true);
         if ($one->outcome === null || ($one->outcome instanceof BusyException && !$one->loaderThrew)) {
             return false;
         }
@@ -101,10 +101,10 @@ final class Fetcher
         return self::result($one, null)->source === Source::Rebuilt;
     }
 
-    private function force(Wanted $one, float $minFresh, callable $loader, bool $onlyToStore): void
+    private function force(Wanted $one, int $minFreshMs, callable $loader, bool $onlyToStore): void
     {
         $this->loading->refuseRecursion($one->key);
-        $one->minFreshMs = Values::milliseconds($minFresh);
+        $one->minFreshMs = $minFreshMs;
         if ($one->patience() > 0) {
             // Shows that the server answers at all, before a call with a long deadline.
             $this->reader->entry($one->key);

@@ -16,8 +16,7 @@ use Symfony\Contracts\Cache\ItemInterface;
  */
 final class Items
 {
-    /** Less than the longest lifetime, since a forced rebuild passes over a value that has all of that left. */
-    public const FOREVER = Policy::FOREVER - 3600;
+    public const FOREVER = Policy::FOREVER;
 
     /** Symfony refuses "@" in a tag, so these cannot be an application's. */
     private const POOL = '@pool:';

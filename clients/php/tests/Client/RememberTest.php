@@ -237,6 +237,15 @@ final class RememberTest extends ClientTestCase
         self::assertSame('new', $corral->get('k'));
     }
 
+    public function testRefreshRebuildsAValueThatWasJustStoredForever(): void
+    {
+        $corral = $this->client();
+        $forever = new Policy(Policy::FOREVER, jitter: 0);
+        foreach (range(1, 50) as $round) {
+            self::assertSame($round, $corral->refresh('k', $forever, fn () => $round)->value);
+        }
+    }
+
     public function testForcedRefreshesOfAHundredKeysHoldTheirLeasesTogether(): void
     {
         $corral = $this->client();
