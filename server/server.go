@@ -165,7 +165,7 @@ func (s *Server) transport() []grpc.ServerOption {
 		// Workers keep their grown stacks from one call to the next.
 		grpc.NumStreamWorkers(64),
 		// A batch of hits leaves in one system call. Connections share these buffers.
-		grpc.WriteBufferSize(128<<10),
+		grpc.WriteBufferSize(128 << 10),
 		grpc.WaitForHandlers(true),
 	}
 	if o.TLS != nil {
