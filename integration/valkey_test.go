@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,4 +134,24 @@ func TestServerStartsUnreadyWhileValkeyIsDownAndRecovers(t *testing.T) {
 	valkey.Nodes[0].Restart()
 	server.AwaitReady()
 	awaitSource(t, withL1(s.client(0), lasting), "k", "v", corral.SourceL1)
+}
+
+func TestLeaseOfAHolderThatDiedInAnOutageIsFreedWhenValkeyIsBack(t *testing.T) {
+	valkey := testbed.Standalone(t)
+	link := testbed.NewProxy(t, valkey.Nodes[0].Addr())
+	s := deploy(t, nil, 1, "--valkey", valkey.URLVia(link.Addr())).site(t)
+	holder := s.startHolder(holding{Keys: []string{"k"}, LeaseTTL: longLease})
+	link.Refuse()
+	holder.Kill()
+	testbed.Eventually(t, func() error {
+		if !strings.Contains(s.servers[0].Logs(), "left to run out") {
+			return errors.New("the server has not missed the holder")
+		}
+		return nil
+	})
+	link.Heal()
+	s.servers[0].AwaitReady()
+	var origin meter
+	soon(t, "the waiters", s.startWaiters(3, &origin))
+	origin.want(t, 1)
 }

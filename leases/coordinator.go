@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 
 	"github.com/corral-cache/corral/internal/store"
 	"github.com/corral-cache/corral/internal/stored"
@@ -60,6 +61,8 @@ type Coordinator struct {
 	stop     sync.Once
 	// chores are goroutines that outlive a call. Each makes a few store calls.
 	chores sync.WaitGroup
+	// orphanRetries counts the chores that wait for the store, to end a lease.
+	orphanRetries atomic.Int32
 }
 
 // name is a key or a pool with its namespace.

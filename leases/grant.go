@@ -5,7 +5,6 @@ import (
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/store"
-	"github.com/corral-cache/corral/internal/stored"
 )
 
 // bid is a call's attempt at a lease.
@@ -190,15 +189,12 @@ func (a *acquisition) takeSlot(ctx context.Context, pool poolLimit, sharing []*b
 	return true, nil
 }
 
-// abandon frees leases whose token will not reach the caller. If that fails too,
-// they run out.
+// abandon frees leases whose token will not reach the caller.
 func (a *acquisition) abandon(ctx context.Context, claims []claim) {
 	if len(claims) == 0 {
 		return
 	}
 	a.later(ctx, func(ctx context.Context) {
-		_ = a.end(ctx, a.namespace, claims, func(r *record, t token, m moment) *stored.Lease {
-			return r.abandon(t, unclaimed, nil, m)
-		})
+		_ = a.endOrphans(ctx, a.namespace, claims, unclaimed, nil)
 	})
 }

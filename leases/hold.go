@@ -136,12 +136,10 @@ func (h *hold) leave(ctx context.Context, cause error) error {
 		h.renewal.toEnd, cause = true, ErrStopping
 		_, err = h.renew(ctx)
 	} else {
-		err = h.end(ctx, h.namespace, h.claims, func(r *record, t token, m moment) *stored.Lease {
-			return r.abandon(t, h.renewal.hold, holderGone, m)
-		})
+		err = h.endOrphans(ctx, h.namespace, h.claims, h.renewal.hold, holderGone)
 	}
 	if err != nil {
-		h.logger.WarnContext(ctx, "held leases are left to run out", "namespace", h.namespace, "error", err)
+		h.logger.WarnContext(ctx, "held leases may be left to run out", "namespace", h.namespace, "error", err)
 	}
 	return cause
 }
