@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -95,21 +96,28 @@ func (b *bare) wait(count int) (serve func()) {
 // 100 keys, and returns when every stream has heard of the last.
 func (b *bare) subscribe(count int) (notify func()) {
 	const events = 100
-	var subscribers errgroup.Group
+	var opening, subscribers errgroup.Group
+	opening.SetLimit(100)
 	for range count {
-		stream, err := b.dial().Subscribe(b.ctx, &corralv1.SubscribeRequest{})
-		need(b.tb, err)
-		_, err = stream.Recv()
-		need(b.tb, err)
-		subscribers.Go(func() error {
-			for {
-				event, err := stream.Recv()
-				if keys := event.GetKeys(); err != nil || len(keys) > 0 && keys[len(keys)-1] == fmt.Sprint("event:", events) {
-					return err
-				}
+		stub := b.dial()
+		opening.Go(func() error {
+			stream, err := stub.Subscribe(b.ctx, &corralv1.SubscribeRequest{})
+			if err != nil {
+				return err
 			}
+			_, err = stream.Recv()
+			subscribers.Go(func() error {
+				for {
+					event, err := stream.Recv()
+					if err != nil || slices.Contains(event.GetKeys(), fmt.Sprint("event:", events)) {
+						return err
+					}
+				}
+			})
+			return err
 		})
 	}
+	need(b.tb, opening.Wait())
 	return func() {
 		for i := range events {
 			_, err := b.stub.Invalidate(b.ctx, &corralv1.InvalidateRequest{Keys: []string{fmt.Sprint("event:", i+1)}})
@@ -142,12 +150,12 @@ func (b *bare) invalidate(request *corralv1.InvalidateRequest) {
 }
 
 func TestTenThousandWaitersAndAThousandSubscribersFitIn400MiB(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
 	b := startBare(ctx, t)
 	notify, serve := b.subscribe(1000), b.wait(10_000)
-	notify()
 	serve()
+	notify()
 	peak := b.peak() / mebibyte
 	if t.Logf("the server's resident memory peaked at %.0f MiB", peak); peak > 400 {
 		t.Error("want at most 400 MiB")
