@@ -27,6 +27,8 @@ type step struct {
 // unknown is the state of a register that a failover may have set back.
 const unknown = int64(-1)
 
+func (o *operation) invalidates() bool { return o.Do == invalidateKey || o.Do == invalidateAll }
+
 func (s step) from(state int64) (next []any) {
 	seen := s.reply.Value
 	switch {
@@ -38,7 +40,7 @@ func (s step) from(state int64) (next []any) {
 		return []any{unknown}
 	case s.Do == increment && (state == unknown || seen == state+1), s.Do == get && (state == unknown || seen == state):
 		return []any{seen}
-	case s.Do == invalidateKey, s.Do == invalidateAll:
+	case s.invalidates():
 		return []any{int64(0)}
 	default:
 		return nil
@@ -94,11 +96,16 @@ func (h *history) steps(operations []*operation) (steps []porcupine.Operation) {
 			}
 		}
 		s.afterLoss, s.afterUndo = h.under(lostRecords|eviction, settled, o.answer), h.under(undoneWrites, o.call, o.answer)
+		// An invalidation has no request id, and one of a namespace scans again when
+		// slots move, so it may apply more than once while it runs.
+		s.afterLoss = s.afterLoss || slices.ContainsFunc(operations, func(other *operation) bool {
+			return other.invalidates() && other.call <= o.answer && settled <= other.answer
+		})
 		if o.Failure == "" {
 			steps = append(steps, porcupine.Operation{Input: s, Call: int64(o.call), Return: int64(o.answer)})
 		}
-		// A write that failed may apply at any later time, and one whose receipt was
-		// lost with its record may apply twice.
+		// A write that failed may apply at any later time. So may the first attempt of
+		// one that has no receipt, or whose receipt was lost with its record.
 		if s.inDoubt = true; o.isWrite() && (o.Failure != "" || s.afterLoss && o.answer-o.call > retryTime) {
 			s.afterUndo = false
 			steps = append(steps, porcupine.Operation{Input: s, Call: int64(o.call), Return: int64(never)})
