@@ -95,3 +95,4 @@ compat-deps:
 # The PHP client adds its own prerequisites to test, lint and generate.
 -include clients/php/php.mk
 -include bench/bench.mk
+-include deploy/deploy.mk
