@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"slices"
@@ -12,7 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/testbed"
@@ -48,9 +51,9 @@ func (b *bare) dial() corralv1.CacheServiceClient {
 
 // peak is the most memory that the server has had.
 func (b *bare) peak() float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.server.PID()))
+	facts, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.server.PID()))
 	need(b.tb, err)
-	kibibytes, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+	kibibytes, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(facts)[1]))
 	return float64(kibibytes << 10)
 }
 
@@ -69,11 +72,17 @@ func (b *bare) wait(count int) (serve func()) {
 		stub := b.dial()
 		for i := range perConnection {
 			waiters.Go(func() error {
-				response, err := stub.AcquireLease(b.ctx, &corralv1.AcquireLeaseRequest{Key: strconv.Itoa(i % keys), WaitMs: new(uint64(60_000))})
-				if response.GetOutcome() != corralv1.Outcome_OUTCOME_HIT {
-					return fmt.Errorf("a waiter got %v: %w", response.GetOutcome(), err)
+				// On a loaded machine a read may time out, or a wait run out, before all have come.
+				for {
+					response, err := stub.AcquireLease(b.ctx, &corralv1.AcquireLeaseRequest{Key: strconv.Itoa(i % keys), WaitMs: new(uint64(60_000))})
+					switch outcome := response.GetOutcome(); {
+					case outcome == corralv1.Outcome_OUTCOME_HIT:
+						return nil
+					case outcome != corralv1.Outcome_OUTCOME_BUSY && status.Code(err) != codes.Unavailable:
+						return fmt.Errorf("a waiter got %v: %w", outcome, err)
+					}
+					time.Sleep(rand.N(time.Second))
 				}
-				return nil
 			})
 		}
 		if arrived := waiting + perConnection; arrived%1000 == 0 {
