@@ -17,7 +17,6 @@ func (s *Server) guard(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	for i, method := range service.Methods {
 		lane := s.capacity.laneOf("/" + service.ServiceName + "/" + method.MethodName)
 		count := s.recorder.Method(method.MethodName, false)
-		//nolint:revive // The order of the arguments is grpc-go's.
 		service.Methods[i].Handler = func(impl any, ctx context.Context, _ func(any) error, chain grpc.UnaryServerInterceptor) (reply any, err error) {
 			defer func(began time.Time) { count(status.Code(err), began) }(time.Now())
 			if s.options.Tokens != nil {

@@ -81,7 +81,10 @@ func (r *rig) get(path string, edits ...func(*http.Request)) (int, string) {
 	for _, edit := range edits {
 		edit(request)
 	}
-	response := succeed((&http.Client{Timeout: time.Minute}).Do(request))
+	response, err := (&http.Client{Timeout: time.Minute}).Do(request)
+	if err != nil {
+		r.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	return response.StatusCode, string(succeed(io.ReadAll(response.Body)))
 }

@@ -167,7 +167,10 @@ func TestTheDocsAndDeployFilesAgreeWithTheServer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	response := sure(http.Get("http://" + srv.AdminAddr() + "/metrics"))
+	response, err := http.Get("http://" + srv.AdminAddr() + "/metrics")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	metrics := matches(`(?m)^# TYPE (corral_\w+)`, string(sure(io.ReadAll(response.Body))))
 	if listed := matches("(?m)^\\| `(corral_\\w+)`", repositoryFile("docs/metrics.md")); !slices.Equal(metrics, listed) {
