@@ -38,7 +38,7 @@ func watchMachine() *machine {
 
 // note adds the version that a program prints.
 func (m *machine) note(program, flag string) {
-	said, _ := exec.Command(program, flag).Output() //nolint:gosec // Every caller passes constants.
+	said, _ := exec.Command(program, flag).Output()
 	m.add(program, string(said))
 }
 

@@ -42,7 +42,7 @@ func Start(tb testbed.TB) *Database {
 		}
 	}
 	if os.Geteuid() == 0 {
-		check(exec.Command("chown", "nobody", dir).Run()) //nolint:gosec // The directory is ours.
+		check(exec.Command("chown", "nobody", dir).Run())
 	}
 	initdb := testbed.Start(tb, command("initdb", "--pgdata", dir, "--username=admin", "--auth=trust", "--no-sync", "--no-locale"))
 	if code := initdb.Wait(); code != 0 {
