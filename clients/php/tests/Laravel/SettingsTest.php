@@ -14,6 +14,7 @@ use Corral\Tests\Support\CorralServer;
 use Corral\Tests\Support\Docs;
 use Corral\Tests\Support\Frameworks;
 use Illuminate\Support\Facades\Cache;
+use Illuminate\Support\Facades\DB;
 
 final class SettingsTest extends LaravelTestCase
 {
@@ -121,6 +122,15 @@ final class SettingsTest extends LaravelTestCase
         self::assertEquals(new \stdClass(), Cache::remember('k', 60, static fn () => new \stdClass()));
         self::assertEquals(new \stdClass(), Cache::get('k'));
         self::thrown(CodecException::class, static fn () => Cache::put('k', new \ArrayObject()));
+    }
+
+    public function testTheExampleInTheReadmeRuns(): void
+    {
+        DB::statement("create table products as select 'kettle' as name");
+        $example = Docs::example('../README.md', 'Laravel', $this->server->address);
+
+        self::assertSame('kettle', $this->worker("$example echo \$products[0];")->output());
+        self::assertSame(['kettle'], Cache::get('home:products'));
     }
 
     public function testTheExamplesInTheDocsRun(): void
