@@ -164,10 +164,23 @@ func (h *hitter) judge(name string, ratio, limit float64) {
 	h.report.Judge(report.Target{Name: fmt.Sprintf("%s (%s)", name, h.setting), Unit: report.Ratio, Value: ratio, Limit: limit})
 }
 
+// onOneThread reads through another server, whose goroutines wake no other core.
+func (h *hitter) onOneThread() *hitter {
+	other, address := *h, testbed.FreeAddr(h)
+	testbed.Start(h, testbed.Command{
+		Path: testbed.CorralBinary(h), Env: []string{"GOMAXPROCS=1"}, Ready: "corral: serving on ",
+		Args: []string{"serve", "--listen", address, "--admin-listen", "127.0.0.1:0", "--valkey", h.store.URL()},
+	})
+	other.stub = corralv1.NewCacheServiceClient(h.dial(address))
+	testbed.Eventually(h, func() error { return other.acquire("", 1, h.keys).do(0) })
+	return &other
+}
+
 func (h *hitter) compareCalls(empty operation) {
 	get, hit := h.get("Direct GET", 1), h.acquire("AcquireLease", 1, h.keys)
 	gets, batch := h.pipelinedGets("100 pipelined GETs"), h.acquireBatch("BatchAcquireLease of 100")
-	times := h.record(empty, get, hit, h.fetch("Fetch", 1, h.cache), gets, batch)
+	oneThread := h.onOneThread().acquire("The same, server with GOMAXPROCS=1", 1, h.keys)
+	times := h.record(empty, get, hit, oneThread, h.fetch("Fetch", 1, h.cache), gets, batch)
 	h.judge("One hit by RPC, to an empty RPC plus a GET", times[hit.name]/(times[empty.name]+times[get.name]), 1.5)
 	h.judge("100 hits in a batch, to an empty RPC plus 100 pipelined GETs", times[batch.name]/(times[empty.name]+times[gets.name]), 2.5)
 }

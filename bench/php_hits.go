@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -26,7 +27,11 @@ func (b *bench) repository(path string) string {
 // client's classes and finds its connection, and the hits after it.
 func (b *bench) measurePHPHits() {
 	b.machine.note("php", "--version")
-	store, state, script := testbed.Standalone(b), testbed.TempDir(b), b.repository("bench/php/hit.php")
+	// The client's files are in shared memory by default.
+	state, err := os.MkdirTemp("/dev/shm", "corral-bench-")
+	b.must(err)
+	b.Cleanup(func() { _ = os.RemoveAll(state) })
+	store, script := testbed.Standalone(b), b.repository("bench/php/hit.php")
 	address, pool := b.serve(store, 1), fpm.Start(b, 1)
 	testbed.Start(b, testbed.Command{Path: "php", Args: []string{b.repository("clients/php/bin/corral-listen"), "--addr", address, "--state-directory", state}})
 
