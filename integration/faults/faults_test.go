@@ -18,6 +18,7 @@ import (
 
 var (
 	soak      = flag.Duration("soak", 0, "go on with mixed faults until this much time has passed")
+	seed      = flag.Uint64("seed", 1, "chooses the mixes of faults")
 	faultTime = flag.Duration("fault-time", 3*time.Second, "how long a fault lasts that only its end can cure")
 )
 
@@ -75,8 +76,9 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 			for _, f := range plan.alone {
 				t.Run(f.name, func(t *testing.T) { outcomes.add(plan.store, f, r.play(t, f)) })
 			}
+			random := rand.New(rand.NewPCG(*seed, 0))
 			for first := true; first || time.Now().Before(end) && !t.Failed(); first = false {
-				mixed := mix(plan.storeFaults)
+				mixed := mix(random, plan.storeFaults)
 				t.Run("Mixed", func(t *testing.T) {
 					t.Log(names(mixed))
 					r.play(t, mixed...)
@@ -89,9 +91,10 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 
 // mix draws a fault of the store, and two with other targets. A holder is caught
 // first, while its loader is sure to have a lease.
-func mix(storeFaults []fault) []fault {
+func mix(random *rand.Rand, storeFaults []fault) []fault {
+	pick := func(from []fault) fault { return from[random.IntN(len(from))] }
 	mixed := []fault{pick(holderFaults), pick(append(slices.Clone(serverFaults), partialRestart)), pick(clientLinkFaults)}
-	spared := rand.N(len(mixed))
+	spared := random.IntN(len(mixed))
 	return append(slices.Delete(mixed, spared, spared+1), pick(storeFaults))
 }
 
