@@ -25,7 +25,7 @@ var namespacePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{0,64}$`)
 type connectFlags struct {
 	Addr      string        `short:"a" group:"Connection" default:"${addr=127.0.0.1:7420}" placeholder:"ADDR" help:"${addr_help=Servers, as host:port or unix:/path, with commas between. The default is 127.0.0.1:7420.}"`
 	Namespace string        `short:"n" group:"Connection" default:"default" placeholder:"NAME" help:"${namespace_help=Namespace. The default is \"default\".}"`
-	Token     string        `group:"Connection" placeholder:"TOKEN" help:"Bearer token."`
+	Token     secretFlag    `group:"Connection" placeholder:"TOKEN" help:"Bearer token."`
 	Timeout   time.Duration `group:"Connection" default:"2s" help:"How long a server may be silent."`
 	JSON      bool          `help:"Print JSON."`
 
@@ -51,7 +51,7 @@ func (f *connectFlags) options() (corral.Options, error) {
 	if !namespacePattern.MatchString(f.Namespace) {
 		return corral.Options{}, usagef(`--namespace: %q is not up to 64 letters, digits, ".", "_" and "-"`, f.Namespace)
 	}
-	if strings.ContainsFunc(f.Token, func(r rune) bool { return r < ' ' || r > '~' }) {
+	if strings.ContainsFunc(string(f.Token), func(r rune) bool { return r < ' ' || r > '~' }) {
 		return corral.Options{}, usagef("--token: want printable ASCII on one line")
 	}
 	if err := within("--timeout", f.Timeout, 10*time.Millisecond, time.Hour); err != nil {
@@ -60,7 +60,7 @@ func (f *connectFlags) options() (corral.Options, error) {
 	config, err := f.tlsConfig()
 	return corral.Options{
 		Namespace: f.Namespace,
-		Token:     f.Token,
+		Token:     string(f.Token),
 		TLS:       config,
 		Timeout:   f.Timeout,
 		Logger:    slog.New(slog.DiscardHandler),

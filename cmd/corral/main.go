@@ -47,7 +47,7 @@ func run(ctx context.Context, args []string) error {
 	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
-		return exitError{err, statusUsage}
+		return usagef("%s", withoutSecrets(err.Error(), args))
 	}
 	return parsed.Run()
 }
