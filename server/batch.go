@@ -71,7 +71,7 @@ func (s *cacheService) BatchFill(ctx context.Context, request *corralv1.BatchFil
 
 func (s *cacheService) BatchGetStale(ctx context.Context, request *corralv1.BatchGetStaleRequest) (*corralv1.BatchGetStaleResponse, error) {
 	type result = corralv1.BatchGetStaleResult
-	results, err := batch(ctx, request.Namespace, request.Requests, s.limits.getStale, s.coordinator.GetStale,
+	results, err := batch(ctx, request.Namespace, request.Requests, s.limits.getStale, s.getStale,
 		func(response *corralv1.GetStaleResponse, failed *corralv1.ItemError) *result {
 			if failed != nil {
 				return &result{Result: &corralv1.BatchGetStaleResult_Error{Error: failed}}

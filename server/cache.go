@@ -55,6 +55,12 @@ func (s *cacheService) fill(ctx context.Context, namespace string, requests []*c
 	return results
 }
 
+func (s *cacheService) getStale(ctx context.Context, namespace string, requests []*corralv1.GetStaleRequest) []leases.Result[*corralv1.GetStaleResponse] {
+	results := s.coordinator.GetStale(ctx, namespace, requests)
+	s.recorder.Read(namespace, requests, results)
+	return results
+}
+
 func (s *cacheService) AcquireLease(ctx context.Context, request *corralv1.AcquireLeaseRequest) (*corralv1.AcquireLeaseResponse, error) {
 	return single(ctx, request, s.limits.acquire, s.acquire(false))
 }
@@ -64,7 +70,7 @@ func (s *cacheService) Fill(ctx context.Context, request *corralv1.FillRequest) 
 }
 
 func (s *cacheService) GetStale(ctx context.Context, request *corralv1.GetStaleRequest) (*corralv1.GetStaleResponse, error) {
-	return single(ctx, request, s.limits.getStale, s.coordinator.GetStale)
+	return single(ctx, request, s.limits.getStale, s.getStale)
 }
 
 func (s *cacheService) Put(ctx context.Context, request *corralv1.PutRequest) (*corralv1.PutResponse, error) {

@@ -15,12 +15,17 @@ import (
 func (s *Server) guard(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	service.Methods, service.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	for i, method := range service.Methods {
-		lane := s.capacity.laneOf("/" + service.ServiceName + "/" + method.MethodName)
+		name := "/" + service.ServiceName + "/" + method.MethodName
+		lane := s.capacity.laneOf(name)
 		count := s.recorder.Method(method.MethodName, false)
 		service.Methods[i].Handler = func(impl any, ctx context.Context, _ func(any) error, chain grpc.UnaryServerInterceptor) (reply any, err error) {
 			defer func(began time.Time) { count(status.Code(err), began) }(time.Now())
 			if s.options.Tokens != nil {
 				if ctx, err = s.authenticate(ctx); err != nil {
+					return nil, err
+				}
+				// A token that may not make this call anywhere takes no capacity.
+				if err = authorize(ctx, name, nil); err != nil {
 					return nil, err
 				}
 			}

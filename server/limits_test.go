@@ -118,6 +118,7 @@ func TestABadRequestNamesItsField(t *testing.T) {
 		"tags":          &v1.InvalidateRequest{Tags: []string{""}},
 		"settle_ms":     &v1.InvalidateRequest{All: true, SettleMs: 1},
 		"leases":        &v1.HoldLeaseRequest{},
+		"request":       &v1.PutRequest{Value: make([]byte, 40<<20)},
 	} {
 		if got := status.Convert(firstAnswer(t.Context(), conn, request)); got.Code() != codes.InvalidArgument || !strings.HasPrefix(got.Message(), field+" ") {
 			t.Errorf("%s: got %v", field, got.Err())

@@ -46,7 +46,7 @@ func (a *admission) receive(request any) error {
 	case header[0] != 0:
 		return status.Error(codes.Unimplemented, "compressed requests are not supported; compress the values instead")
 	case size > maxRequest:
-		return status.Errorf(codes.ResourceExhausted, "the request is %d bytes long; the limit is %d", size, maxRequest)
+		return checkSize("request", int(size), maxRequest)
 	case size > smallRequest:
 		data, err = a.readLarge(stream, int(size))
 	default:

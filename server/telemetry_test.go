@@ -106,3 +106,12 @@ func TestACallersTraceReachesTheStore(t *testing.T) {
 		return nil
 	})
 }
+
+func TestAFreshEntryFromGetStaleCountsAsAHit(t *testing.T) {
+	t.Parallel()
+	r, ctx := newRig(t, server.Options{}), t.Context()
+	wantCode(t, "Fill", r.fill("k", r.lease("k"), nil), codes.OK)
+	succeed(r.GetStale(ctx, &corralv1.GetStaleRequest{Key: "k"}))
+	succeed(r.BatchGetStale(ctx, &corralv1.BatchGetStaleRequest{Requests: []*corralv1.GetStaleRequest{{Key: "k"}, {Key: "absent"}}}))
+	r.expect(`corral_outcomes_total{namespace="default",outcome="hit"}`, 2)
+}

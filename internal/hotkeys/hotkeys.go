@@ -66,7 +66,7 @@ func New() *Table {
 
 // Record counts an event. A hit displaces no other key.
 func (t *Table) Record(namespace, key string, event Event) {
-	hash := maphash.String(t.seed, key)
+	hash := maphash.Comparable(t.seed, name{namespace, key})
 	s := &t.shards[hash%shardCount]
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -73,6 +73,22 @@ func (r *Recorder) Acquired(namespace string, requests []*corralv1.AcquireLeaseR
 	}
 }
 
+// Read counts the fresh entries of a GetStale as hits, since that is how PHP
+// gets its own. After any other answer a fetch goes on to AcquireLease, which counts it.
+func (r *Recorder) Read(namespace string, requests []*corralv1.GetStaleRequest, results []leases.Result[*corralv1.GetStaleResponse]) {
+	var hits uint64
+	for i, result := range results {
+		if entry := result.Response.GetEntry(); entry.GetFreshness() == corralv1.Freshness_FRESHNESS_FRESH {
+			hits++
+			r.HotKeys.Record(namespace, requests[i].Key, hotkeys.Event{Hit: true, RebuildMs: entry.RebuildMs})
+		}
+	}
+	if hits > 0 {
+		r.namespace(namespace).outcomes[corralv1.Outcome_OUTCOME_HIT].Add(float64(hits))
+		r.history.requests.Add(hits)
+	}
+}
+
 // Annotate adds an Acquire's outcomes to the call's span. Spans carry no key.
 func (r *Recorder) Annotate(ctx context.Context, namespace string, results []leases.Result[*corralv1.AcquireLeaseResponse]) {
 	if r.tracer == nil {
@@ -99,6 +115,10 @@ func (r *Recorder) Filled(namespace string, requests []*corralv1.FillRequest, re
 	n := r.namespace(namespace)
 	for i, result := range results {
 		n.fills[result.Response.GetResult()].Inc()
+		if result.Response.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
+			// Finished rebuilds must not crowd a stuck one out of the list.
+			r.Ended(Name{namespace, requests[i].Key}, time.Now())
+		}
 		// Any other Fill may be a late one, for a lease that the record has forgotten.
 		if ms := result.Response.GetRebuildMs(); ms > 0 || result.Response.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
 			n.rebuildTime.Observe(float64(ms) / 1000)

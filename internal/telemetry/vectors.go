@@ -38,7 +38,7 @@ func newVectors(factory promauto.Factory) vectors {
 	return vectors{
 		requests:      counter("corral_requests_total", "Finished RPCs.", "method", "code"),
 		refused:       counter("corral_overload_total", "Calls and connections refused at a cap.", "cap"),
-		outcomes:      counter("corral_outcomes_total", "Answers to AcquireLease, one for each key.", "namespace", "outcome"),
+		outcomes:      counter("corral_outcomes_total", "Answers to AcquireLease, and fresh ones to GetStale, one for each key.", "namespace", "outcome"),
 		avoided:       counter("corral_rebuilds_avoided_total", "Misses that were not sent to the origin.", "namespace"),
 		fills:         counter("corral_fills_total", "Fills, by what became of the value.", "namespace", "result"),
 		failures:      counter("corral_rebuild_failures_total", "Rebuilds whose holder reported a failure or disconnected.", "namespace", "cause"),

@@ -834,7 +834,7 @@ func (x *ListHotKeysResponse) GetServerId() string {
 	return ""
 }
 
-// HotKey counts AcquireLease requests for a key. A server tracks a bounded number
+// HotKey counts the reads of a key. A server tracks a bounded number
 // of keys, so each count is a lower bound.
 type HotKey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`

@@ -9,7 +9,7 @@ use Google\Protobuf\Internal\RepeatedField;
 use Google\Protobuf\Internal\GPBUtil;
 
 /**
- * HotKey counts AcquireLease requests for a key. A server tracks a bounded number
+ * HotKey counts the reads of a key. A server tracks a bounded number
  * of keys, so each count is a lower bound.
  *
  * Generated from protobuf message <code>corral.v1.HotKey</code>
