@@ -23,8 +23,8 @@ final class ListenCommand
         'state-directory' => 'the application\'s stateDirectory (/dev/shm)',
         'tls' => 'use TLS with the system\'s roots; any other --tls flag implies it',
         'tls-ca' => 'a file of roots to trust',
-        'tls-cert' => 'the client certificate',
-        'tls-key' => 'its key',
+        'tls-client-cert' => 'the client certificate',
+        'tls-client-key' => 'its key',
         'tls-server-name' => 'the name to expect in the server\'s certificate',
     ];
 
@@ -89,8 +89,8 @@ final class ListenCommand
     {
         $tls = array_filter([
             'caFile' => $settings['tls-ca'],
-            'certFile' => $settings['tls-cert'],
-            'keyFile' => $settings['tls-key'],
+            'certFile' => $settings['tls-client-cert'],
+            'keyFile' => $settings['tls-client-key'],
             'serverName' => $settings['tls-server-name'],
         ]);
         $secure = filter_var($settings['tls'], FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE)

@@ -43,14 +43,12 @@ final class Keys
         return self::filled($this->prefix . self::text($key) . $this->suffix);
     }
 
-    /** Whether the framework keeps its own state under the key: maintenance mode, a restart signal, a pause. */
+    /** Whether the framework keeps its own state under the key: maintenance mode, a restart, a scheduler mutex. */
     public function isSignal(mixed $key): bool
     {
         $key = self::text($key);
 
-        return $this->suffix === ''
-            && str_starts_with($key, 'illuminate:')
-            && !str_starts_with($key, 'illuminate:cache:');
+        return $this->suffix === '' && preg_match('~^(illuminate:(?!cache:)|framework[/\\\\]schedule-)~', $key) === 1;
     }
 
     private static function filled(string $name): string

@@ -258,7 +258,12 @@ final class CorralCache implements ResettableInterface, TagAwareAdapterInterface
     /** The pool's name goes last, so that policies match the start of the key. */
     private function stored(mixed $key): string
     {
-        return CacheItem::validateKey($key) . ($this->namespace === '' ? '' : "@$this->namespace");
+        // Like Symfony's own pools, it minds most reserved characters only while assertions are on.
+        if (!is_string($key) || $key === '' || str_contains($key, '@') || ini_get('zend.assertions') === '1') {
+            CacheItem::validateKey($key);
+        }
+
+        return $key . ($this->namespace === '' ? '' : "@$this->namespace");
     }
 
     /** @return list<string> */

@@ -125,6 +125,7 @@ final class StoreTest extends LaravelTestCase
         self::assertSame('taken', $this->worker('echo Cache::lock("l", 600)->get() ? "taken" : "";')->output());
         Cache::flush();
         self::assertFalse(Cache::store('file')->lock('l', 60)->get());
+        self::assertFalse($mutex->create($event), 'a flush frees no mutex');
     }
 
     /**

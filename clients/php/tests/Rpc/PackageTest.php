@@ -18,7 +18,7 @@ final class PackageTest extends TestCase
         $repository = self::commitWorkingTree();
         $app = new Scratch();
         $app->write('composer.json', json_encode([
-            'repositories' => [['type' => 'vcs', 'url' => $repository->path], ['packagist.org' => false]],
+            'repositories' => [['type' => 'vcs', 'url' => $repository->path], ['packagist' => false]],
             'require' => ['corral-cache/corral' => 'dev-main'],
         ]));
         // With Packagist off, git is the only way out, and it may read local repositories only.

@@ -138,7 +138,7 @@ final class GetTest extends SymfonyTestCase
 
     /**
      * @testWith ["", 1]
-     *           ["a:b", 1]
+     *           ["a@b", 1]
      *           ["k", -1]
      */
     public function testABadKeyOrBetaIsRefused(string $key, float $beta): void

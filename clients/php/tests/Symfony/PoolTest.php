@@ -126,7 +126,7 @@ final class PoolTest extends SymfonyTestCase
 
     /**
      * @testWith ["getItem", 7]
-     *           ["hasItem", "a{b"]
+     *           ["hasItem", "a@b"]
      *           ["getItems", ["k", ""]]
      *           ["deleteItems", ["k", "a@b"]]
      *           ["invalidateTags", [""]]
@@ -136,6 +136,15 @@ final class PoolTest extends SymfonyTestCase
         $this->expectException(InvalidArgumentException::class);
 
         $this->pool()->$method($argument);
+    }
+
+    public function testAKeyWithAColonIsRefusedOnlyWhileAssertionsAreOn(): void
+    {
+        if (ini_get('zend.assertions') === '1') {
+            $this->expectException(InvalidArgumentException::class);
+        }
+
+        self::assertSame('Ada', $this->pool()->get('user:7', static fn () => 'Ada'));
     }
 
     public function testAnotherLibrarysItemIsNotSaved(): void
