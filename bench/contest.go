@@ -1,6 +1,7 @@
 package main
 
 import (
+	"log"
 	"slices"
 	"time"
 
@@ -31,9 +32,9 @@ type contest struct {
 	workload
 	language string
 	database *origin.Database
-	// peers and rounds are asked for each scenario.
-	peers  func(scenario string) []string
-	rounds func(scenario string) int
+	peers    func(scenario string) []string
+	// rounds has the scenarios that run more than once.
+	rounds map[string]int
 	// open starts a fleet whose values are fresh for ttl.
 	open func(b *bench, peer string, ttl time.Duration) fleet
 }
@@ -58,8 +59,9 @@ func (c *contest) run() map[string]*report.Table {
 		if !slices.Contains(c.scenarios, s.id) {
 			continue
 		}
+		log.Printf("%s (%s)", s.title, c.language)
 		tallies := map[string]tally{}
-		for peer := range interleaved(size(c.bench, c.rounds(s.id), 1), c.peers(s.id)) {
+		for peer := range interleaved(size(c.bench, max(c.rounds[s.id], 1), 1), c.peers(s.id)) {
 			if tallies[peer] == nil {
 				tallies[peer] = tally{}
 			}

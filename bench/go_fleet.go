@@ -34,7 +34,7 @@ func (b *bench) runGoScenarios() {
 			}
 			return goPeers
 		},
-		rounds: func(string) int { return 3 },
+		rounds: map[string]int{cold: 3, expiry: 2},
 		open: func(b *bench, peer string, ttl time.Duration) fleet {
 			config.TTL = ttl
 			return b.newGoFleet(peer, config, database)

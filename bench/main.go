@@ -84,12 +84,17 @@ func (c *runCommand) Run() error {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", p.name, err))
 		}
 		log.Printf("%s took %v", p.name, time.Since(start).Round(time.Second))
+		// A run that is interrupted keeps the parts that it finished.
+		results.Machine = machine.String()
+		failures = errors.Join(failures, c.save(results))
 	}
-	results.Machine = machine.String()
 	fmt.Print(results.Markdown())
+	return failures
+}
 
+func (c *runCommand) save(results *report.Report) error {
 	encoded, err := json.MarshalIndent(results, "", "  ")
-	return errors.Join(failures, err,
+	return errors.Join(err,
 		write(c.Out, "results.json", string(encoded)+"\n"),
 		write(c.Out, "results.md", results.Markdown()),
 		write(c.Out, "benchmark.svg", chart(results)))

@@ -43,13 +43,8 @@ func (b *bench) runPHPScenarios() {
 	}
 	c := contest{
 		bench: b, workload: load, language: "PHP", database: database,
-		peers: func(string) []string { return phpPeers },
-		rounds: func(scenario string) int {
-			if scenario == cold {
-				return 3
-			}
-			return 1
-		},
+		peers:  func(string) []string { return phpPeers },
+		rounds: map[string]int{cold: 3},
 		open: func(b *bench, peer string, ttl time.Duration) fleet {
 			f := &phpFleet{bench: b, pool: pool, script: script, directory: testbed.TempDir(b), settings: maps.Clone(shared)}
 			maps.Copy(f.settings, url.Values{"peer": {peer}, "ttl": {seconds(ttl)}, "directory": {f.directory}})
