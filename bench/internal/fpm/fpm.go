@@ -51,16 +51,17 @@ func Start(tb testbed.TB, workers int) *Pool {
 	if err != nil {
 		tb.Fatalf("starting PHP-FPM: %v", err)
 	}
-	master := testbed.Start(tb, testbed.Command{
-		Path: "/usr/sbin/php-fpm" + string(version),
+	// A master that is killed leaves its workers behind. So it is the shell that
+	// gets killed, and the master then gets SIGTERM.
+	testbed.Start(tb, testbed.Command{
+		Path: "sh",
 		Args: []string{
+			"-c", `setpriv --pdeathsig TERM "$@" & wait`, "sh", "/usr/sbin/php-fpm" + string(version),
 			"--nodaemonize", "--force-stderr", "--allow-to-run-as-root", "--fpm-config", config,
 			"-d", "opcache.enable=1", "-d", "opcache.validate_timestamps=0", "-d", "opcache.file_update_protection=0",
 		},
 		Ready: "ready to handle connections",
 	})
-	// A master that is killed leaves its workers behind.
-	tb.Cleanup(func() { master.Terminate() })
 	return &Pool{filepath.Join(dir, "socket")}
 }
 
