@@ -56,7 +56,7 @@ func (l *lookup[T]) fetch(ctx context.Context, load Loader[T]) {
 		q, err := l.ask(ctx, waiting)
 		switch {
 		case err == nil:
-		case waiting && cutShort(err, l.waitEnd(ctx)):
+		case waiting && q != nil && q.cutShort(l.waitEnd(ctx)):
 			next = stepAsk
 			continue
 		case fleet.Away(err):
@@ -68,7 +68,7 @@ func (l *lookup[T]) fetch(ctx context.Context, load Loader[T]) {
 		}
 
 		// A wait that another caller opened may have ended before this one's time.
-		switch next = l.consider(q, waiting && !q.until.Before(l.waitEnd(ctx))); next {
+		switch next = l.consider(q, waiting && !q.retried && !q.until.Before(l.waitEnd(ctx))); next {
 		case stepRefresh:
 			if q.grant.claim() {
 				client.refresh(ctx, l.cache.job(load, l.task(q.grant)))

@@ -110,7 +110,7 @@ func (m *manyFetch[T]) round(ctx context.Context) {
 		q := queries[i]
 		if q.err != nil {
 			switch {
-			case waiting && cutShort(q.err, until):
+			case waiting && q.cutShort(until):
 				m.pending, m.mayWait = append(m.pending, l), false
 			case !fleet.Away(q.err):
 				l.fail(q.err)
@@ -195,8 +195,8 @@ func (c *Client) acquireAll(ctx context.Context, queries []*query, until time.Ti
 		}
 		for i, q := range queries {
 			if status.Code(q.err) == codes.OutOfRange {
-				q.retried = true
 				c.acquire(detached, queries[i:i+1], time.Time{}, false)
+				q.retried = true
 			}
 			c.answer(q)
 		}

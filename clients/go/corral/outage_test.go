@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/corral-cache/corral/clients/go/corral"
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/testbed"
 	"github.com/corral-cache/corral/server/servertest"
 )
@@ -121,6 +123,33 @@ func TestBreakerSparesAServerWhoseStoreIsAway(t *testing.T) {
 	down.Store(false)
 	awaitHit(t, cache, "k")
 	equal(t, "breaker open", receive(t, states), false)
+}
+
+func TestWaiterFallsBackOnceEveryServerHasFailedIt(t *testing.T) {
+	t.Parallel()
+	srv, g := servertest.Start(t), newGate()
+	defer g.open()
+	fetching(t.Context(), 1, stringCache(connect(t, srv.Addr())), "k", g.before(returns("held")))
+	g.await(t, 1)
+	var mu sync.Mutex
+	var waits []uint64
+	ids := map[string]bool{}
+	client := connect(t, srv.Addr()+","+srv.Peer().Addr(), corral.Options{
+		Timeout: time.Second,
+		DialOptions: intercept(func(_ string, req, _ any, call func() error) error {
+			acquire, _ := req.(*corralv1.AcquireLeaseRequest)
+			mu.Lock()
+			defer mu.Unlock()
+			if acquire == nil || acquire.GetWaitMs() == 0 && len(waits) == 0 {
+				return call()
+			}
+			waits, ids[acquire.RequestId] = append(waits, acquire.GetWaitMs()), true
+			return status.Error(codes.Unavailable, "the store is away")
+		}),
+	})
+	fetch(t.Context(), stringCache(client), "k", returns("v")).is(t, "v", corral.SourceFallback)
+	equal(t, "calls from the wait on", len(ids), 1)
+	equal(t, "longest wait of a repeat", slices.Max(waits[1:]), 0)
 }
 
 func awaitHit(t *testing.T, cache *corral.Cache[string], key string) {

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/corral-cache/corral/clients/go/corral/internal/fleet"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
@@ -41,7 +42,8 @@ type query struct {
 	resp     *corralv1.AcquireLeaseResponse
 	err      error
 	grant    *grant
-	// retried says that a full reply left it out, and it was sent again without a wait.
+	// retried says that it was sent again without a wait: its server failed, or a
+	// full reply left it out.
 	retried bool
 	// until is when its wait ends, if it is one of the waitRoom's.
 	until time.Time
@@ -95,17 +97,19 @@ func (c *Client) leave(q *query) {
 // acquire sends the queries' questions in one call, and sets each resp or err.
 // The server may wait until the given time; the zero time means not at all.
 func (c *Client) acquire(ctx context.Context, queries []*query, until time.Time, separateSlots bool) {
-	wait := new(uint64)
-	requests := c.requests(queries, wait)
+	wait := &serverWait{until: until}
+	requests := c.requests(queries, &wait.ms)
 	if len(queries) == 1 {
+		q := queries[0]
 		requests[0].Namespace = c.opts.Namespace
-		queries[0].resp, queries[0].err = sendAcquire(ctx, c, until, wait, stub.AcquireLease, requests[0])
+		q.resp, q.err = sendAcquire(ctx, c, wait, stub.AcquireLease, requests[0])
+		q.retried = wait.dropped
 		return
 	}
-	resp, err := sendAcquire(ctx, c, until, wait, batchAcquire,
+	resp, err := sendAcquire(ctx, c, wait, batchAcquire,
 		&corralv1.BatchAcquireLeaseRequest{Namespace: c.opts.Namespace, Requests: requests, SeparateSlots: separateSlots})
 	for i, q := range queries {
-		if q.err = err; err != nil {
+		if q.err, q.retried = err, wait.dropped; err != nil {
 			continue
 		}
 		result := resp.GetResults()[i]
@@ -134,17 +138,33 @@ func (c *Client) requests(queries []*query, wait *uint64) []*corralv1.AcquireLea
 	return requests
 }
 
-// sendAcquire keeps *wait, which the request points to, at the time that is left.
-func sendAcquire[Req, Resp any](ctx context.Context, c *Client, until time.Time, wait *uint64, call method[Req, Resp], req *Req) (*Resp, error) {
-	if until.IsZero() {
+// serverWait is the wait of one call, over its attempts.
+type serverWait struct {
+	until time.Time
+	// ms is the time that is left. The requests point to it.
+	ms uint64
+	// dropped says that the last attempt did not wait.
+	dropped bool
+}
+
+// sendAcquire repeats a wait that failed as a request that does not wait. That
+// still finds a grant whose reply was lost, and its failure means that Corral is away.
+func sendAcquire[Req, Resp any](ctx context.Context, c *Client, wait *serverWait, call method[Req, Resp], req *Req) (*Resp, error) {
+	if wait.until.IsZero() {
 		return read(ctx, c, call, req)
 	}
 	ctx, cancel := c.untilClosed(ctx)
 	defer cancel()
-	resp, err := send(ctx, c, fleet.Call{Wait: max(0, time.Until(until))},
+	failed := false
+	resp, err := send(ctx, c, fleet.Call{Wait: max(0, time.Until(wait.until))},
 		func(s stub, ctx context.Context, req *Req, _ ...grpc.CallOption) (*Resp, error) {
-			*wait = millis(time.Until(until))
-			return call(s, ctx, req)
+			if wait.ms, wait.dropped = 0, failed; !failed {
+				wait.ms = millis(time.Until(wait.until))
+			}
+			resp, err := call(s, ctx, req)
+			// A server with too many waiters would answer, and then refuse the next wait too.
+			failed = failed || status.Code(err) != codes.ResourceExhausted
+			return resp, err
 		}, req)
 	if err != nil && c.life.Err() != nil {
 		return nil, ErrClosed

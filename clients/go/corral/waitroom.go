@@ -146,8 +146,8 @@ func (w *waitRoom) end(line *waitLine, ended *wait) {
 
 // cutShort reports whether a wait failed with time left, as it does when its
 // server stops. Only a request that does not wait can tell whether Corral is away.
-func cutShort(err error, until time.Time) bool {
-	return status.Code(err) == codes.Unavailable && time.Now().Before(until)
+func (q *query) cutShort(until time.Time) bool {
+	return !q.retried && status.Code(q.err) == codes.Unavailable && time.Now().Before(until)
 }
 
 // await waits for done. It gives errWaitOver at until, unless that is zero.
