@@ -114,7 +114,7 @@ const (
 	outage limit = 1 << iota
 	// proxiedOutage is an outage for the hosts that reach the servers by proxy.
 	proxiedOutage
-	// silence lets a PHP call that is waiting for a rebuild take its whole wait.
+	// silence keeps a call waiting until its client finds that the server is frozen.
 	silence
 	// orphanedLeases run to their TTL, since their grant or their end was lost.
 	orphanedLeases

@@ -17,7 +17,7 @@ const (
 	// slack is what "at once" may take on a loaded machine. A lease that is waited
 	// out takes several times as long.
 	slack = 2500 * time.Millisecond
-	// quickFallback allows for a timeout at each of two servers, and for a queue of loaders.
+	// quickFallback allows for a timeout at each server, and for a queue of loaders.
 	quickFallback = 2*time.Second + slack
 	// clockError is how far the servers' clocks, which count milliseconds, may differ.
 	clockError = 25 * time.Millisecond
@@ -235,7 +235,7 @@ func cacheNeverTakesTheAppDown(h *history) (violations []string) {
 		if len(running[host]) > maxFallbacks {
 			violations = append(violations, fmt.Sprintf("%s ran more than %d fallbacks: %v", host, maxFallbacks, running[host]))
 		}
-		if l.start-h.outageMet(l.of) > quickFallback && (host != phpHost || !h.under(silence, l.of.call, l.start)) {
+		if l.start-h.outageMet(l.of) > quickFallback {
 			violations = append(violations, fmt.Sprintf("%v was slow to fall back", l))
 		}
 	}
