@@ -50,7 +50,7 @@ func TestTheSimulationCatchesARemovedRule(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-failfast", "-run", "TestSimulation", ".").CombinedOutput()
+			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestSimulation", ".").CombinedOutput()
 			if err == nil || !strings.Contains(string(output), "  "+m.check) {
 				t.Errorf("the simulation did not report %s:\n%s", m.check, output)
 			}
