@@ -30,8 +30,9 @@ build: ## Build dist/corral
 
 test: test-go ## Install what the tests need, and run them all
 
+# Packages take turns, since several start whole fleets and check how soon they recover.
 test-go: test-deps test-binary ## Run the Go tests under the race detector
-	go test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	go test -race -p 1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 mutants: ## Remove each fencing rule in turn, and see the simulation fail
 	go test -tags mutants -count 1 -timeout 30m -run TestTheSimulationCatchesARemovedRule ./leases
