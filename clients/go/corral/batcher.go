@@ -17,9 +17,12 @@ const (
 	eagerBatches = 2
 	crowd        = 4
 	maxLinger    = 2 * time.Millisecond
-	// maxAutoBatch is kept well under the API's limit, since a reply is as slow
-	// as the sum of its values.
-	maxAutoBatch = 256
+	// A batch is full at half of the callers that are being served, within these
+	// bounds, so that the server works on one while the client works on another.
+	minAutoBatch, maxAutoBatch = 32, 256
+	// It is also full when its reply is likely to have autoBatchBytes, since a reply
+	// is as slow as the sum of its values.
+	autoBatchBytes = 256 << 10
 )
 
 // batcher sends the first request of every fetch. These never wait on the
@@ -31,8 +34,11 @@ type batcher struct {
 	gathering *batch
 	// byKey indexes the gathering batch.
 	byKey map[string]*query
-	// inFlight counts the batches that have started and still have callers.
-	inFlight int
+	// inFlight counts the batches that have started and still have callers, and
+	// served the callers that were sent in them.
+	inFlight, served int
+	// valueSize is a moving average of the size of the values in replies.
+	valueSize int
 	// newest is the last of them to start, or nil if that one has returned.
 	newest *batch
 	// idle hands a batch to a resident sender, whose stack has already grown.
@@ -43,6 +49,8 @@ type batch struct {
 	queries  []*query
 	answered chan struct{}
 	callers  int
+	// bytes is the size of the values in its reply.
+	bytes int
 	// present counts the sender, until it has the answer, and the callers that have
 	// not returned. Those that a reply wakes often ask again at once, so the next
 	// batch is fuller for leaving after the last of them.
@@ -99,11 +107,16 @@ func (b *batcher) enqueue(ctx context.Context, asked question) (*query, *batch) 
 	}
 	q.join()
 	next.present.Add(1)
-	if next.callers++; len(next.queries) == maxAutoBatch {
+	if next.callers++; b.full(len(next.queries)) {
 		b.start(next)
 		b.seal(next)
 	}
 	return q, next
+}
+
+// full needs mu.
+func (b *batcher) full(keys int) bool {
+	return keys >= min(max(b.served/2, minAutoBatch), maxAutoBatch) || keys*b.valueSize >= autoBatchBytes
 }
 
 // mayLeave needs mu.
@@ -151,6 +164,7 @@ func (b *batcher) init(client *Client) {
 func (b *batcher) seal(next *batch) {
 	if b.gathering == next {
 		b.gathering = nil
+		b.served += next.callers
 		clear(b.byKey)
 	}
 }
@@ -166,6 +180,7 @@ func (b *batcher) send(next *batch) {
 	}
 	b.client.acquire(ctx, next.queries, time.Time{}, true)
 	for _, q := range next.queries {
+		next.bytes += len(q.resp.GetEntry().GetValue())
 		b.client.answer(q)
 	}
 	close(next.answered)
@@ -178,6 +193,8 @@ func (b *batcher) depart(from *batch) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.served -= from.callers
+	b.valueSize += (from.bytes/len(from.queries) - b.valueSize) / 4
 	if b.inFlight--; b.newest == from {
 		b.newest = nil
 	}

@@ -164,6 +164,37 @@ func TestConcurrentFetchesShareCalls(t *testing.T) {
 	}
 }
 
+func TestFetchesOfLargeValuesShareCallsWithFewOthers(t *testing.T) {
+	t.Parallel()
+	var largest atomic.Int64
+	_, cache := start(t, corral.Options{Timeout: 10 * time.Second, DialOptions: intercept(func(_ string, req, _ any, call func() error) error {
+		if batch, _ := req.(*corralv1.BatchAcquireLeaseRequest); int64(len(batch.GetRequests())) > largest.Load() {
+			largest.Store(int64(len(batch.GetRequests())))
+		}
+		return call()
+	})})
+	keys, value := numbered(32), strings.Repeat("x", 100<<10)
+	for _, key := range keys {
+		fetch(t.Context(), cache, key, returns(value)).is(t, value)
+		fetch(t.Context(), cache, key, fails).is(t, value)
+	}
+	for range 16 {
+		fetch(t.Context(), cache, keys[0], fails).is(t, value)
+	}
+	var callers sync.WaitGroup
+	for _, key := range keys {
+		callers.Go(func() {
+			if got := fetch(t.Context(), cache, key, fails); got.Value != value {
+				t.Errorf("%s: %v", key, got.err)
+			}
+		})
+	}
+	callers.Wait()
+	if n := largest.Load(); n > 3 {
+		t.Fatalf("%d values of 100 KiB were asked for in one call", n)
+	}
+}
+
 func TestSlowRepliesDoNotHoldUpOtherKeys(t *testing.T) {
 	t.Parallel()
 	slow := newGate()
