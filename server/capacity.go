@@ -16,11 +16,11 @@ import (
 
 // The defaults of the caps in Options.
 const (
-	DefaultMaxConnections   = 20_000
-	DefaultMaxCalls         = 20_000
-	DefaultMaxHolds         = 20_000
-	DefaultMaxSubscribers   = 10_000
-	DefaultMaxBytesInFlight = 256 << 20
+	defaultMaxConnections   = 20_000
+	defaultMaxCalls         = 20_000
+	defaultMaxHolds         = 20_000
+	defaultMaxSubscribers   = 10_000
+	defaultMaxBytesInFlight = 256 << 20
 )
 
 // capacity is what calls compete for. Calls that end a rebuild or outdate a value

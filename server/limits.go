@@ -9,7 +9,7 @@ import (
 
 // The bounds of Options.MaxValue. Clients with default settings can send and read the largest.
 const (
-	DefaultMaxValue = 8 << 20
+	defaultMaxValue = 8 << 20
 	LargestMaxValue = 32 << 20
 )
 

@@ -66,13 +66,13 @@ type Options struct {
 
 func (o *Options) setDefaults() {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	o.MaxValue = cmp.Or(o.MaxValue, DefaultMaxValue)
+	o.MaxValue = cmp.Or(o.MaxValue, defaultMaxValue)
 	o.MaxWaiters = cmp.Or(o.MaxWaiters, leases.DefaultMaxWaiters)
-	o.MaxConnections = cmp.Or(o.MaxConnections, DefaultMaxConnections)
-	o.MaxCalls = cmp.Or(o.MaxCalls, DefaultMaxCalls)
-	o.MaxHolds = cmp.Or(o.MaxHolds, DefaultMaxHolds)
-	o.MaxSubscribers = cmp.Or(o.MaxSubscribers, DefaultMaxSubscribers)
-	o.MaxBytesInFlight = cmp.Or(o.MaxBytesInFlight, DefaultMaxBytesInFlight)
+	o.MaxConnections = cmp.Or(o.MaxConnections, defaultMaxConnections)
+	o.MaxCalls = cmp.Or(o.MaxCalls, defaultMaxCalls)
+	o.MaxHolds = cmp.Or(o.MaxHolds, defaultMaxHolds)
+	o.MaxSubscribers = cmp.Or(o.MaxSubscribers, defaultMaxSubscribers)
+	o.MaxBytesInFlight = cmp.Or(o.MaxBytesInFlight, defaultMaxBytesInFlight)
 }
 
 // Server is one Corral server.

@@ -12,8 +12,8 @@ import (
 	"github.com/corral-cache/corral/internal/store"
 )
 
-// DefaultMaxBytes is the bound of a store whose Options give none.
-const DefaultMaxBytes = 256 << 20
+// defaultMaxBytes is the bound of a store whose Options give none.
+const defaultMaxBytes = 256 << 20
 
 // Options configures a Store. A field that is not positive takes its default.
 type Options struct {
@@ -40,7 +40,7 @@ var _ store.Store = (*Store)(nil)
 func New(options Options) *Store {
 	return &Store{
 		ledgerSize: cmp.Or(max(options.LedgerSize, 0), store.DefaultLedgerSize),
-		items:      newItems(cmp.Or(max(options.MaxBytes, 0), DefaultMaxBytes)),
+		items:      newItems(cmp.Or(max(options.MaxBytes, 0), defaultMaxBytes)),
 	}
 }
 
