@@ -147,13 +147,13 @@ func (a *acquisition) takeSlots(ctx context.Context, bids []*bid) (ready []*bid)
 
 	var err error
 	for _, pool := range pools {
-		left := byPool[pool]
+		left, free := byPool[pool], 0
 		for taken := true; taken && err == nil && len(left) > 0; {
 			sharing := left
 			if a.separateSlots {
 				sharing = left[:1]
 			}
-			if taken, err = a.takeSlot(ctx, pool, sharing); taken {
+			if taken, free, err = a.takeSlot(ctx, pool, sharing); taken {
 				ready, left = append(ready, sharing...), left[len(sharing):]
 			}
 		}
@@ -161,6 +161,7 @@ func (a *acquisition) takeSlots(ctx context.Context, bids []*bid) (ready []*bid)
 			// The next in the queue need not wait for the rest of this grant.
 			a.queues.leave(pool, p)
 			delete(a.places, pool)
+			a.queues.invite(pool, free)
 		}
 		for _, b := range left {
 			if b.poolFull, b.err = true, err; err != nil {
@@ -174,19 +175,20 @@ func (a *acquisition) takeSlots(ctx context.Context, bids []*bid) (ready []*bid)
 // slotGrace makes a slot outlast the lease that is granted a moment after it.
 const slotGrace = 250
 
-func (a *acquisition) takeSlot(ctx context.Context, pool poolLimit, sharing []*bid) (bool, error) {
+// takeSlot also says how many slots it left free.
+func (a *acquisition) takeSlot(ctx context.Context, pool poolLimit, sharing []*bid) (taken bool, free int, err error) {
 	slot := store.Slot{Pool: pool.name.name, ID: a.random() | 1, Now: a.now()}
 	for _, b := range sharing {
 		slot.Until = max(slot.Until, slot.Now+int64(b.leaseTTL())+slotGrace)
 	}
-	taken, _, err := a.store.TakeSlot(context.WithoutCancel(ctx), a.namespace, slot, len(sharing), pool.limit)
+	taken, used, err := a.store.TakeSlot(context.WithoutCancel(ctx), a.namespace, slot, len(sharing), pool.limit)
 	if err != nil || !taken {
-		return false, err
+		return false, 0, err
 	}
 	for _, b := range sharing {
 		b.slot = slot.ID
 	}
-	return true, nil
+	return true, max(0, pool.limit-used), nil
 }
 
 // abandon frees leases whose token will not reach the caller.

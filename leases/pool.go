@@ -7,8 +7,12 @@ import (
 	"time"
 )
 
-// retryPoolEvery is how often a full pool is tried without an event, since slots also expire.
-const retryPoolEvery = 250 * time.Millisecond
+const (
+	// retryPoolEvery is how often a full pool is tried without an event, since slots also expire.
+	retryPoolEvery = 250 * time.Millisecond
+	// maxInvited bounds the callers in a queue that try for a slot at once.
+	maxInvited = 32
+)
 
 // poolLimit is a pool as callers with one limit see it. Each limit has its own
 // queue, so a caller with a low one does not hold up the others.
@@ -18,8 +22,8 @@ type poolLimit struct {
 }
 
 // poolQueues orders the calls on this server that wait for a slot. Only the
-// oldest tries for one. Every call in a queue also watches a key, so the bound
-// on waiters is the bound on queues.
+// oldest tries for one, or as many of the oldest as slots were seen free. Every
+// call in a queue also watches a key, so the bound on waiters is the bound on queues.
 type poolQueues struct {
 	// mu is never held together with another lock, or across I/O.
 	mu     sync.Mutex
@@ -41,6 +45,8 @@ type place struct {
 	wake    chan<- struct{}
 	number  uint64
 	index   int
+	// invited means that it may try once, though others are ahead of it.
+	invited bool
 }
 
 // line is a heap with the oldest place first. A key's waiters may all come back
@@ -89,11 +95,35 @@ func (qs *poolQueues) takeTurn(pool poolLimit, own *place, arrived time.Time) bo
 	case q == nil:
 		return true
 	case q.head() == own:
-		turn := q.hopeful
-		q.hopeful = false
+		turn := q.hopeful || own.invited
+		q.hopeful, own.invited = false, false
+		return turn
+	case own != nil:
+		turn := own.invited
+		own.invited = false
 		return turn
 	default:
-		return own == nil && arrived.Before(q.head().arrived)
+		return arrived.Before(q.head().arrived)
+	}
+}
+
+// invite lets the oldest callers try at once for slots that were seen free. One
+// after another, they would get no more than a slot for each round trip.
+func (qs *poolQueues) invite(pool poolLimit, free int) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.byPool[pool.name][pool.limit]
+	if q == nil {
+		return
+	}
+	oldest := make([]*place, min(free, q.places.Len(), maxInvited))
+	for i := range oldest {
+		oldest[i] = heap.Pop(&q.places).(*place) //nolint:forcetypeassert // the heap holds nothing else
+	}
+	for _, p := range oldest {
+		heap.Push(&q.places, p)
+		p.invited = true
+		signal(p.wake)
 	}
 }
 

@@ -68,3 +68,44 @@ func TestAQueueFillsAllFreeSlotsWithoutWaitingForEachGrant(t *testing.T) {
 		}
 	})
 }
+
+// slowSlots is a store whose pools are a long round trip away.
+type slowSlots struct {
+	store.Store
+	delay time.Duration
+}
+
+func (s slowSlots) TakeSlot(ctx context.Context, namespace string, slot store.Slot, shares, limit int) (bool, int, error) {
+	time.Sleep(s.delay)
+	return s.Store.TakeSlot(ctx, namespace, slot, shares, limit)
+}
+
+func TestFreedSlotsGoToTheOldestInTwoRoundTrips(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		const limit, delay = 20, 10 * time.Millisecond
+		f.b = leases.New(leases.Options{Store: slowSlots{f, delay}, Events: publishFunc(f.publish)})
+		var tokens []string
+		for i := range limit {
+			tokens = append(tokens, f.expect(&ask{Key: fmt.Sprint(i), Pool: "db", PoolLimit: limit}, granted, "").LeaseToken)
+		}
+		var queue []chan *answer
+		for i := range 2 * limit {
+			queue = append(queue, f.waiters(1, &ask{Key: fmt.Sprint("queued", i), Pool: "db", PoolLimit: limit}))
+			time.Sleep(3 * delay)
+		}
+		for i, token := range tokens {
+			f.fill(fmt.Sprint(i), token, "v", isStored)
+		}
+		time.Sleep(2 * delay)
+		for _, answers := range queue[:limit] {
+			f.answered(answers, 1)
+			f.is(<-answers, granted, "")
+		}
+		for _, answers := range queue[limit:] {
+			f.answered(answers, 0)
+		}
+		for _, answers := range queue[limit:] {
+			<-answers
+		}
+	})
+}
