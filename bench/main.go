@@ -101,8 +101,8 @@ func (c *runCommand) save(results *report.Report) error {
 }
 
 type publishCommand struct {
-	Results string `arg:"" default:"dist/bench/results.json" type:"existingfile"`
-	Docs    string `default:"docs" type:"existingdir" help:"The directory of the page and the chart."`
+	Results string `arg:"" optional:"" default:"dist/bench/results.json"`
+	Docs    string `default:"docs" help:"The directory of the page and the chart."`
 }
 
 func (c *publishCommand) Run() error {
