@@ -2,6 +2,7 @@ package corral_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -150,6 +152,45 @@ func TestWaiterFallsBackOnceEveryServerHasFailedIt(t *testing.T) {
 	fetch(t.Context(), stringCache(client), "k", returns("v")).is(t, "v", corral.SourceFallback)
 	equal(t, "calls from the wait on", len(ids), 1)
 	equal(t, "longest wait of a repeat", slices.Max(waits[1:]), 0)
+}
+
+// failWaits fails each waiting request with the next of the codes, and counts them.
+func failWaits(waits *atomic.Int64, with ...codes.Code) []grpc.DialOption {
+	return intercept(func(_ string, req, _ any, call func() error) error {
+		if acquire, _ := req.(*corralv1.AcquireLeaseRequest); acquire.GetWaitMs() == 0 {
+			return call()
+		}
+		return status.Error(with[int(waits.Add(1)-1)%len(with)], "no waiting here")
+	})
+}
+
+func TestWaiterFallsBackWhenOneServerIsFullAndTheOthersFail(t *testing.T) {
+	t.Parallel()
+	srv, g := servertest.Start(t), newGate()
+	defer g.open()
+	fetching(t.Context(), 1, stringCache(connect(t, srv.Addr())), "k", g.before(returns("held")))
+	g.await(t, 1)
+	client := connect(t, srv.Addr()+","+srv.Peer().Addr()+","+srv.Peer().Addr(), corral.Options{
+		Timeout: time.Second, Wait: 2 * time.Second,
+		DialOptions: failWaits(new(atomic.Int64), codes.ResourceExhausted, codes.Unavailable, codes.ResourceExhausted),
+	})
+	fetch(t.Context(), stringCache(client), "k", returns("v")).is(t, "v", corral.SourceFallback)
+}
+
+func TestWaiterWhoseWaitsAllFailDoesNotSpin(t *testing.T) {
+	t.Parallel()
+	srv, g := servertest.Start(t), newGate()
+	defer g.open()
+	fetching(t.Context(), 1, stringCache(connect(t, srv.Addr())), "k", g.before(returns("held")))
+	g.await(t, 1)
+	var waits atomic.Int64
+	client := connect(t, srv.Addr()+","+srv.Peer().Addr(), corral.Options{
+		Timeout: time.Second, Wait: 500 * time.Millisecond, DialOptions: failWaits(&waits, codes.Unavailable),
+	})
+	got := fetch(t.Context(), stringCache(client), "k", returns("v"))
+	if _, busy := errors.AsType[*corral.BusyError](got.err); !busy || waits.Load() > 25 {
+		t.Fatalf("got %v after %d waits", got.err, waits.Load())
+	}
 }
 
 func awaitHit(t *testing.T, cache *corral.Cache[string], key string) {

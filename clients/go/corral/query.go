@@ -138,6 +138,9 @@ func (c *Client) requests(queries []*query, wait *uint64) []*corralv1.AcquireLea
 	return requests
 }
 
+// failedWaitPause paces a caller whose waits all fail while its other requests are answered.
+const failedWaitPause = 25 * time.Millisecond
+
 // serverWait is the wait of one call, over its attempts.
 type serverWait struct {
 	until time.Time
@@ -155,15 +158,19 @@ func sendAcquire[Req, Resp any](ctx context.Context, c *Client, wait *serverWait
 	}
 	ctx, cancel := c.untilClosed(ctx)
 	defer cancel()
-	failed := false
+	failed, refused := false, false
 	resp, err := send(ctx, c, fleet.Call{Wait: max(0, time.Until(wait.until))},
 		func(s stub, ctx context.Context, req *Req, _ ...grpc.CallOption) (*Resp, error) {
+			if failed && !wait.dropped {
+				fleet.Sleep(ctx, failedWaitPause)
+			}
 			if wait.ms, wait.dropped = 0, failed; !failed {
 				wait.ms = millis(time.Until(wait.until))
 			}
 			resp, err := call(s, ctx, req)
 			// A server with too many waiters would answer, and then refuse the next wait too.
-			failed = failed || status.Code(err) != codes.ResourceExhausted
+			refused = refused || status.Code(err) == codes.ResourceExhausted
+			failed = !refused
 			return resp, err
 		}, req)
 	if err != nil && c.life.Err() != nil {
