@@ -20,8 +20,9 @@ const (
 	// A batch is full at half of the callers that are being served, within these
 	// bounds, so that the server works on one while the client works on another.
 	minAutoBatch, maxAutoBatch = 32, 256
-	// It is also full when its reply is likely to have autoBatchBytes, since a reply
-	// is as slow as the sum of its values.
+	// A batch is sent in parts whose replies are likely to have at most autoBatchBytes,
+	// since a reply is as slow as the sum of its values. Gathering it whole lets the
+	// callers of a large hot key share one copy.
 	autoBatchBytes = 256 << 10
 )
 
@@ -107,16 +108,11 @@ func (b *batcher) enqueue(ctx context.Context, asked question) (*query, *batch) 
 	}
 	q.join()
 	next.present.Add(1)
-	if next.callers++; b.full(len(next.queries)) {
+	if next.callers++; len(next.queries) >= min(max(b.served/2, minAutoBatch), maxAutoBatch) {
 		b.start(next)
 		b.seal(next)
 	}
 	return q, next
-}
-
-// full needs mu.
-func (b *batcher) full(keys int) bool {
-	return keys >= min(max(b.served/2, minAutoBatch), maxAutoBatch) || keys*b.valueSize >= autoBatchBytes
 }
 
 // mayLeave needs mu.
@@ -172,13 +168,21 @@ func (b *batcher) seal(next *batch) {
 func (b *batcher) send(next *batch) {
 	b.mu.Lock()
 	b.seal(next)
+	perCall := max(1, autoBatchBytes/max(1, b.valueSize))
 	b.mu.Unlock()
 
 	ctx := context.Background()
 	if next.span != nil {
 		ctx = trace.ContextWithSpan(ctx, next.span)
 	}
-	b.client.acquire(ctx, next.queries, time.Time{}, true)
+	var parts sync.WaitGroup
+	rest := next.queries
+	for ; len(rest) > perCall; rest = rest[perCall:] {
+		part := rest[:perCall]
+		parts.Go(func() { b.client.acquire(ctx, part, time.Time{}, true) })
+	}
+	b.client.acquire(ctx, rest, time.Time{}, true)
+	parts.Wait()
 	for _, q := range next.queries {
 		next.bytes += len(q.resp.GetEntry().GetValue())
 		b.client.answer(q)

@@ -195,6 +195,27 @@ func TestFetchesOfLargeValuesShareCallsWithFewOthers(t *testing.T) {
 	}
 }
 
+func TestCallersOfALargeHotKeyShareItsReplies(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	_, cache := start(t, corral.Options{Timeout: 10 * time.Second, DialOptions: intercept(func(_ string, _, _ any, call func() error) error {
+		calls.Add(1)
+		return call()
+	})})
+	value := strings.Repeat("x", 300<<10)
+	for range 16 {
+		fetch(t.Context(), cache, "k", returns(value)).is(t, value)
+	}
+	calls.Store(0)
+	answers := fetching(t.Context(), 100, cache, "k", fails)
+	for range 100 {
+		receive(t, answers).is(t, value)
+	}
+	if n := calls.Load(); n > 50 {
+		t.Fatalf("100 fetches made %d calls", n)
+	}
+}
+
 func TestSlowRepliesDoNotHoldUpOtherKeys(t *testing.T) {
 	t.Parallel()
 	slow := newGate()
