@@ -40,7 +40,7 @@ func (b *bench) runGoScenarios() {
 			return b.newGoFleet(peer, config, database)
 		},
 	}
-	c.judge(c.run(), peers.Corral, goRivals)
+	c.judge(c.run(), "Go", peers.Corral, goRivals)
 }
 
 // goFleet is four instances in this process. Each has its own cache client, and

@@ -59,7 +59,8 @@ func (b *bench) runPHPScenarios() {
 	}
 
 	tables := c.run()
-	c.judge(tables, laravelCorral, phpRivals)
+	c.judge(tables, "Laravel", laravelCorral, phpRivals)
+	c.judge(tables, "Symfony", symfonyCorral, phpRivals)
 	if table := tables[cold]; table != nil {
 		b.report.Judge(report.Target{Name: "Rebuilds for 100 Laravel workers on a cold key", Unit: report.Count, Value: table.Get(laravelCorral, queriesColumn), Limit: 1})
 		b.judgeRatio(report.Target{Name: "Their median wait, to the rebuild", Limit: 1.15}, table.Get(laravelCorral, p50Column), table.Get(laravelCorral, rebuildColumn))

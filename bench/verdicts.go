@@ -39,8 +39,8 @@ func beaten(tables map[string]*report.Table, ours string, rivals []string) (case
 }
 
 // judge sets one of Corral's rows against the rivals'.
-func (c *contest) judge(tables map[string]*report.Table, ours string, rivals []string) {
-	suffix := " (" + c.language + ")"
+func (c *contest) judge(tables map[string]*report.Table, label, ours string, rivals []string) {
+	suffix := " (" + label + ")"
 	cases := beaten(tables, ours, rivals)
 	c.report.Judge(report.Target{
 		Name: "Times that a peer with no stale read has fewer origin queries or peak connections" + suffix,

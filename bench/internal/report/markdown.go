@@ -101,6 +101,8 @@ func (r *Report) targets() string {
 		}
 		if t.Met {
 			verdict = "met"
+		} else if t.Unit.Format(t.Value) == t.Unit.Format(t.Limit) {
+			verdict += ", by less than the rounding"
 		}
 		fmt.Fprintf(&text, "| %s | %s %s | %s | %s | %s |\n", t.Name, sign, t.Unit.Format(t.Limit), t.Unit.Format(t.Value), verdict, t.Detail)
 	}
