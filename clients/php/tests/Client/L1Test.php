@@ -51,10 +51,10 @@ final class L1Test extends ClientTestCase
             ['--token', $token, '--tls-cert', $files->serverCert, '--tls-key', $files->serverKey,
                 '--tls-client-ca', $files->ca],
         );
-        $listener = $this->listenerWith([
+        $flags = [
             '--tls-ca', $files->ca, "--tls-client-cert=$files->clientCert", '--tls-client-key', $files->clientKey,
-            '--token', $token, '--tls-server-name', 'corral.test',
-        ]);
+        ];
+        $listener = $this->listenerWith([...$flags, '--token', $token, '--tls-server-name', 'corral.test']);
         $options = "token: '$token',
             tls: new Corral\\Transport\\Tls('$files->ca', '$files->clientCert', '$files->clientKey')";
         $read = fn (): string => $this->web('$result = $corral->fetch("k", null, fn () => "loaded");
