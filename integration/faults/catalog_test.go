@@ -165,6 +165,7 @@ func each(proxies []*testbed.Proxy, inject func(*testbed.Proxy)) (heal func()) {
 
 func (e *episode) roll(servers []*testbed.Server) (heal func()) {
 	for _, server := range servers {
+		e.locked(func() { e.stops = append(e.stops, e.now()) })
 		if code := server.Terminate(); code != 0 {
 			e.t.Errorf("a server exited with %d", code)
 		}

@@ -64,6 +64,14 @@ var (
 	softTag = request{Do: invalidateTag, Tag: tagOf("a"), Soft: true}
 )
 
+// killedNearAStop has a holder die at 10 ms, and its lease last for its max_hold_ms.
+func (s story) killedNearAStop(stop int) {
+	holder := s.rebuild("a", 0, 10)
+	holder.killed, holder.of.Failure, holder.of.MaxHold = true, died, 20
+	s.stops = append(s.stops, ms(stop))
+	s.withCall(5, s.rebuild("a", 20_000, 20_010))
+}
+
 func TestChecksCatchPlantedViolationsAndAllowOnlyTheStatedLimits(t *testing.T) {
 	for name, test := range map[string]struct {
 		// broken is the promise that must be reported, if any.
@@ -113,6 +121,9 @@ func TestChecksCatchPlantedViolationsAndAllowOnlyTheStatedLimits(t *testing.T) {
 			holder.killed, holder.of.Failure = true, died
 			s.withCall(5, s.rebuild("a", 10_000, 10_010))
 		}},
+
+		"holder killed as its server stops": {"", func(s story) { s.killedNearAStop(11) }},
+		"holder killed before a stop":       {"P4", func(s story) { s.killedNearAStop(500) }},
 
 		"no back-off":   {"P5", func(s story) { s.failedRebuild(0, 1); s.failedRebuild(2, 3); s.failedRebuild(4, 5) }},
 		"back-off kept": {"", func(s story) { s.failedRebuild(0, 1); s.failedRebuild(2, 3); s.failedRebuild(110, 111) }},

@@ -147,7 +147,9 @@ type history struct {
 	operations []*operation
 	loads      []*load
 	windows    []*window
-	ids        int64
+	// stops has the times at which a server was told to stop.
+	stops []instant
+	ids   int64
 }
 
 func (h *history) now() instant { return time.Since(h.began) }

@@ -111,7 +111,17 @@ func boundedL1(h *history) (violations []string) {
 
 // mayStall reports whether a fault may have kept o waiting.
 func (h *history) mayStall(o *operation) bool {
-	return h.inOutage(o) || h.under(silence|eviction, o.call, o.answer) || h.under(orphanedLeases, o.call-leaseTTL, o.answer)
+	return h.inOutage(o) || h.under(silence|eviction, o.call, o.answer) || h.under(orphanedLeases, o.call-leaseTTL, o.answer) ||
+		slices.ContainsFunc(h.loads, func(l *load) bool {
+			return l.of.Key == o.Key && h.diedUnseen(l) && o.answer > l.end && o.call < l.start+seconds(l.of.MaxHold)
+		})
+}
+
+// diedUnseen reports whether a server stopped before it could know that the holder
+// was killed. It has then extended the lease to its max_hold_ms.
+func (h *history) diedUnseen(l *load) bool {
+	const connectionCloses = 100 * time.Millisecond
+	return l.killed && slices.ContainsFunc(h.stops, func(stop instant) bool { return stop >= l.of.call && stop < l.end+connectionCloses })
 }
 
 // nobodyWaitsNeedlessly is P3.
