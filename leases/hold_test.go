@@ -100,3 +100,22 @@ func TestASlotIsFreedWhenItsHoldReachesItsMaximum(t *testing.T) {
 		f.fill("k", token, "v", isStored)
 	})
 }
+
+func TestAHolderThatLeavesWhileTheStoreIsAwayStartsNoBackOff(t *testing.T) {
+	scenario(t, func(f *fleet) {
+		f.fail("k", f.lease("k"))
+		held := f.hold(f.a, "k", f.lease("k"), 0)
+		f.frozen.Store(true)
+		held.disconnect()
+		time.Sleep(1200 * time.Millisecond)
+		f.frozen.Store(false)
+		for range 200 {
+			time.Sleep(10 * time.Millisecond)
+			if response := f.acquire(&ask{Key: "k", WaitMs: noWait}); response.Outcome != busy {
+				f.is(response, granted, "")
+				return
+			}
+		}
+		f.Fatal("the lease was not freed")
+	})
+}

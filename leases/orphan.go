@@ -19,6 +19,9 @@ const (
 // is away it goes on trying in the background: otherwise a short outage would keep
 // their waiters waiting for a whole TTL. A lease that a retry or a newer hold has
 // taken over by then is left alone.
+//
+// Only the first try counts the failure. While the store is away, a sound holder
+// leaves too, because its Fill was refused.
 func (c *Coordinator) endOrphans(ctx context.Context, namespace string, claims []claim, hold uint64, failure *corralv1.Failure) error {
 	try := func(ctx context.Context) error {
 		return c.end(ctx, namespace, claims, func(r *record, t token, m moment) *stored.Lease {
@@ -29,6 +32,7 @@ func (c *Coordinator) endOrphans(ctx context.Context, namespace string, claims [
 	if err == nil {
 		return nil
 	}
+	failure = nil
 	if c.orphanRetries.Add(1) > maxOrphanRetries {
 		c.orphanRetries.Add(-1)
 		return err
