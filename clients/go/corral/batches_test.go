@@ -166,10 +166,9 @@ func TestConcurrentFetchesShareCalls(t *testing.T) {
 
 func TestFetchesOfLargeValuesShareCallsWithFewOthers(t *testing.T) {
 	t.Parallel()
-	var largest atomic.Int64
 	_, cache := start(t, corral.Options{Timeout: 10 * time.Second, DialOptions: intercept(func(_ string, req, _ any, call func() error) error {
-		if batch, _ := req.(*corralv1.BatchAcquireLeaseRequest); int64(len(batch.GetRequests())) > largest.Load() {
-			largest.Store(int64(len(batch.GetRequests())))
+		if batch, _ := req.(*corralv1.BatchAcquireLeaseRequest); len(batch.GetRequests()) > 3 {
+			t.Errorf("%d values of 100 KiB were asked for in one call", len(batch.GetRequests()))
 		}
 		return call()
 	})})
@@ -190,9 +189,6 @@ func TestFetchesOfLargeValuesShareCallsWithFewOthers(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	if n := largest.Load(); n > 3 {
-		t.Fatalf("%d values of 100 KiB were asked for in one call", n)
-	}
 }
 
 func TestCallersOfALargeHotKeyShareItsReplies(t *testing.T) {

@@ -2,7 +2,6 @@ package corral_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -127,12 +126,20 @@ func TestBreakerSparesAServerWhoseStoreIsAway(t *testing.T) {
 	equal(t, "breaker open", receive(t, states), false)
 }
 
+// startRebuilding starts a server on which another client holds the key's lease until the test ends.
+func startRebuilding(t *testing.T, key string) *servertest.Server {
+	t.Helper()
+	srv, g := servertest.Start(t), newGate()
+	holder := stringCache(connect(t, srv.Addr()))
+	t.Cleanup(g.open)
+	fetching(t.Context(), 1, holder, key, g.before(returns("held")))
+	g.await(t, 1)
+	return srv
+}
+
 func TestWaiterFallsBackOnceEveryServerHasFailedIt(t *testing.T) {
 	t.Parallel()
-	srv, g := servertest.Start(t), newGate()
-	defer g.open()
-	fetching(t.Context(), 1, stringCache(connect(t, srv.Addr())), "k", g.before(returns("held")))
-	g.await(t, 1)
+	srv := startRebuilding(t, "k")
 	var mu sync.Mutex
 	var waits []uint64
 	ids := map[string]bool{}
@@ -166,10 +173,7 @@ func failWaits(waits *atomic.Int64, with ...codes.Code) []grpc.DialOption {
 
 func TestWaiterFallsBackWhenOneServerIsFullAndTheOthersFail(t *testing.T) {
 	t.Parallel()
-	srv, g := servertest.Start(t), newGate()
-	defer g.open()
-	fetching(t.Context(), 1, stringCache(connect(t, srv.Addr())), "k", g.before(returns("held")))
-	g.await(t, 1)
+	srv := startRebuilding(t, "k")
 	client := connect(t, srv.Addr()+","+srv.Peer().Addr()+","+srv.Peer().Addr(), corral.Options{
 		Timeout: time.Second, Wait: 2 * time.Second,
 		DialOptions: failWaits(new(atomic.Int64), codes.ResourceExhausted, codes.Unavailable, codes.ResourceExhausted),
@@ -179,17 +183,14 @@ func TestWaiterFallsBackWhenOneServerIsFullAndTheOthersFail(t *testing.T) {
 
 func TestWaiterWhoseWaitsAllFailDoesNotSpin(t *testing.T) {
 	t.Parallel()
-	srv, g := servertest.Start(t), newGate()
-	defer g.open()
-	fetching(t.Context(), 1, stringCache(connect(t, srv.Addr())), "k", g.before(returns("held")))
-	g.await(t, 1)
+	srv := startRebuilding(t, "k")
 	var waits atomic.Int64
 	client := connect(t, srv.Addr()+","+srv.Peer().Addr(), corral.Options{
 		Timeout: time.Second, Wait: 500 * time.Millisecond, DialOptions: failWaits(&waits, codes.Unavailable),
 	})
-	got := fetch(t.Context(), stringCache(client), "k", returns("v"))
-	if _, busy := errors.AsType[*corral.BusyError](got.err); !busy || waits.Load() > 25 {
-		t.Fatalf("got %v after %d waits", got.err, waits.Load())
+	wantBusy(t, fetch(t.Context(), stringCache(client), "k", returns("v")).err)
+	if n := waits.Load(); n > 25 {
+		t.Fatalf("it waited %d times", n)
 	}
 }
 
