@@ -23,16 +23,15 @@ const (
 // Only the first try counts the failure. While the store is away, a sound holder
 // leaves too, because its Fill was refused.
 func (c *Coordinator) endOrphans(ctx context.Context, namespace string, claims []claim, hold uint64, failure *corralv1.Failure) error {
-	try := func(ctx context.Context) error {
+	try := func(ctx context.Context, failure *corralv1.Failure) error {
 		return c.end(ctx, namespace, claims, func(r *record, t token, m moment) *stored.Lease {
 			return r.abandon(t, hold, failure, m)
 		})
 	}
-	err := try(ctx)
+	err := try(ctx, failure)
 	if err == nil {
 		return nil
 	}
-	failure = nil
 	if c.orphanRetries.Add(1) > maxOrphanRetries {
 		c.orphanRetries.Add(-1)
 		return err
@@ -45,7 +44,7 @@ func (c *Coordinator) endOrphans(ctx context.Context, namespace string, claims [
 				return
 			case <-time.After(orphanRetryPause):
 			}
-			if try(ctx) == nil {
+			if try(ctx, nil) == nil {
 				return
 			}
 		}

@@ -94,17 +94,15 @@ func (qs *poolQueues) takeTurn(pool poolLimit, own *place, arrived time.Time) bo
 	switch {
 	case q == nil:
 		return true
-	case q.head() == own:
-		turn := q.hopeful || own.invited
-		q.hopeful, own.invited = false, false
-		return turn
-	case own != nil:
-		turn := own.invited
-		own.invited = false
-		return turn
-	default:
+	case own == nil:
 		return arrived.Before(q.head().arrived)
 	}
+	turn := own.invited
+	own.invited = false
+	if q.head() == own {
+		turn, q.hopeful = turn || q.hopeful, false
+	}
+	return turn
 }
 
 // invite lets the oldest callers try at once for slots that were seen free. One

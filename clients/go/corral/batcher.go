@@ -38,10 +38,10 @@ type batcher struct {
 	// inFlight counts the batches that have started and still have callers, and
 	// served the callers that were sent in them.
 	inFlight, served int
-	// valueSize is a moving average of the size of the values in replies.
-	valueSize int
 	// newest is the last of them to start, or nil if that one has returned.
 	newest *batch
+	// valueSize is a moving average of the size of the values in replies.
+	valueSize int
 	// idle hands a batch to a resident sender, whose stack has already grown.
 	idle chan *batch
 }

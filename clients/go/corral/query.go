@@ -158,19 +158,18 @@ func sendAcquire[Req, Resp any](ctx context.Context, c *Client, wait *serverWait
 	}
 	ctx, cancel := c.untilClosed(ctx)
 	defer cancel()
-	failed, refused := false, false
+	repeat, refused := false, false
 	resp, err := send(ctx, c, fleet.Call{Wait: max(0, time.Until(wait.until))},
 		func(s stub, ctx context.Context, req *Req, _ ...grpc.CallOption) (*Resp, error) {
-			if failed && !wait.dropped {
+			if !repeat || refused {
+				wait.ms, wait.dropped = millis(time.Until(wait.until)), false
+			} else if !wait.dropped {
 				fleet.Sleep(ctx, failedWaitPause)
-			}
-			if wait.ms, wait.dropped = 0, failed; !failed {
-				wait.ms = millis(time.Until(wait.until))
+				wait.ms, wait.dropped = 0, true
 			}
 			resp, err := call(s, ctx, req)
 			// A server with too many waiters would answer, and then refuse the next wait too.
-			refused = refused || status.Code(err) == codes.ResourceExhausted
-			failed = !refused
+			repeat, refused = true, refused || status.Code(err) == codes.ResourceExhausted
 			return resp, err
 		}, req)
 	if err != nil && c.life.Err() != nil {
