@@ -224,7 +224,12 @@ type Value struct {
 	Writer string `protobuf:"bytes,12,opt,name=writer,proto3" json:"writer,omitempty"`
 	// The stamp was moved forward after the fill, and fresh_ms has every settle time
 	// from before that in it.
-	Restamped     bool `protobuf:"varint,13,opt,name=restamped,proto3" json:"restamped,omitempty"`
+	Restamped bool `protobuf:"varint,13,opt,name=restamped,proto3" json:"restamped,omitempty"`
+	// If not 0, the value counts as soft-invalidated from then on: it was built during a
+	// settle time, or from parts whose tags it lacks. fresh_ms ends no later.
+	ProvisionalUntil int64 `protobuf:"varint,14,opt,name=provisional_until,json=provisionalUntil,proto3" json:"provisional_until,omitempty"`
+	// How many of the last tags come only from its parts.
+	InheritedTags uint32 `protobuf:"varint,15,opt,name=inherited_tags,json=inheritedTags,proto3" json:"inherited_tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +353,20 @@ func (x *Value) GetRestamped() bool {
 		return x.Restamped
 	}
 	return false
+}
+
+func (x *Value) GetProvisionalUntil() int64 {
+	if x != nil {
+		return x.ProvisionalUntil
+	}
+	return 0
+}
+
+func (x *Value) GetInheritedTags() uint32 {
+	if x != nil {
+		return x.InheritedTags
+	}
+	return 0
 }
 
 // Stamp is a point in the history of a namespace's tag ledger.
@@ -971,7 +990,7 @@ const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	"\finvalidation\x18\r \x01(\v2\x1e.corral.stored.v1.InvalidationR\finvalidation\x12\x1d\n" +
 	"\n" +
 	"min_reader\x18\x0e \x01(\rR\tminReader\x12\x1a\n" +
-	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"\x96\x03\n" +
+	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"\xea\x03\n" +
 	"\x05Value\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x06R\aversion\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1b\n" +
@@ -987,7 +1006,9 @@ const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	" \x01(\v2\x17.corral.stored.v1.StampR\x05stamp\x12\x18\n" +
 	"\acounter\x18\v \x01(\bR\acounter\x12\x16\n" +
 	"\x06writer\x18\f \x01(\tR\x06writer\x12\x1c\n" +
-	"\trestamped\x18\r \x01(\bR\trestampedB\r\n" +
+	"\trestamped\x18\r \x01(\bR\trestamped\x12+\n" +
+	"\x11provisional_until\x18\x0e \x01(\x03R\x10provisionalUntil\x12%\n" +
+	"\x0einherited_tags\x18\x0f \x01(\rR\rinheritedTagsB\r\n" +
 	"\v_rebuild_ms\"C\n" +
 	"\x05Stamp\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12\x18\n" +

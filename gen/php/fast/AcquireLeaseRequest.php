@@ -73,6 +73,14 @@ final class AcquireLeaseRequest
          * OUTCOME_PASS, never a lease or a wait. It must limit such loads itself.
          */
         public bool $insist = false,
+        /**
+         * For a wait inside a loader: the leases of that loader and of those around it, at
+         * most 10,000. If waits form a cycle, one caller in it gets OUTCOME_PASS with no
+         * token. Share such a call with no other caller.
+         *
+         * @var list<Lease>
+         */
+        public array $holding = [],
     ) {
     }
 
@@ -127,6 +135,9 @@ final class AcquireLeaseRequest
         }
         if ($this->insist) {
             $bytes .= "\xa8\x01" . ($this->insist ? "\x01" : "\x00");
+        }
+        foreach ($this->holding as $item) {
+            $bytes .= "\xb2\x01" . Wire::bytes($item->encode());
         }
 
         return $bytes;
@@ -190,6 +201,9 @@ final class AcquireLeaseRequest
                     break;
                 case 168:
                     $message->insist = Wire::readVarint($bytes, $at) !== 0;
+                    break;
+                case 178:
+                    $message->holding[] = Lease::decode(Wire::readBytes($bytes, $at));
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

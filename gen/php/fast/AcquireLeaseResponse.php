@@ -42,6 +42,8 @@ final class AcquireLeaseResponse
          * HoldLease call of its own. Keep that stream open until the lease has ended.
          */
         public bool $held = false,
+        /** With PASS, while the key settles: as in Entry, for what the caller will load. */
+        public ?int $provisionalMs = null,
     ) {
     }
 
@@ -69,6 +71,9 @@ final class AcquireLeaseResponse
         }
         if ($this->held) {
             $bytes .= "\x38" . ($this->held ? "\x01" : "\x00");
+        }
+        if ($this->provisionalMs !== null) {
+            $bytes .= "\x40" . Wire::varint($this->provisionalMs);
         }
 
         return $bytes;
@@ -105,6 +110,9 @@ final class AcquireLeaseResponse
                     break;
                 case 56:
                     $message->held = Wire::readVarint($bytes, $at) !== 0;
+                    break;
+                case 64:
+                    $message->provisionalMs = Wire::readVarint($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

@@ -26,6 +26,12 @@ final class BatchAcquireLeaseRequest
          * its own. Otherwise the batch is one query, and takes one slot in each pool.
          */
         public bool $separateSlots = false,
+        /**
+         * As in AcquireLeaseRequest, for all the requests. Their own are ignored.
+         *
+         * @var list<Lease>
+         */
+        public array $holding = [],
     ) {
     }
 
@@ -41,6 +47,9 @@ final class BatchAcquireLeaseRequest
         }
         if ($this->separateSlots) {
             $bytes .= "\x18" . ($this->separateSlots ? "\x01" : "\x00");
+        }
+        foreach ($this->holding as $item) {
+            $bytes .= "\x22" . Wire::bytes($item->encode());
         }
 
         return $bytes;
@@ -65,6 +74,9 @@ final class BatchAcquireLeaseRequest
                     break;
                 case 24:
                     $message->separateSlots = Wire::readVarint($bytes, $at) !== 0;
+                    break;
+                case 34:
+                    $message->holding[] = Lease::decode(Wire::readBytes($bytes, $at));
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

@@ -43,6 +43,17 @@ final class Entry
         public int $staleIfErrorForMs = 0,
         /** Increment wrote the value. Its changes are not pushed, so keep it out of L1. */
         public bool $counter = false,
+        /**
+         * The entry is not fresh only because its time ran out: no invalidation covers it.
+         * A value that is built from a stale entry without this must not be stored.
+         */
+        public bool $expired = false,
+        /**
+         * Present if the entry is provisional: it was built during a settle time, or from
+         * parts whose tags it could not take. After this time it counts as soft-invalidated.
+         * Pass that on to the Fill of any value that is built from it.
+         */
+        public ?int $provisionalMs = null,
     ) {
     }
 
@@ -82,6 +93,12 @@ final class Entry
         }
         if ($this->counter) {
             $bytes .= "\x58" . ($this->counter ? "\x01" : "\x00");
+        }
+        if ($this->expired) {
+            $bytes .= "\x60" . ($this->expired ? "\x01" : "\x00");
+        }
+        if ($this->provisionalMs !== null) {
+            $bytes .= "\x68" . Wire::varint($this->provisionalMs);
         }
 
         return $bytes;
@@ -130,6 +147,12 @@ final class Entry
                     break;
                 case 88:
                     $message->counter = Wire::readVarint($bytes, $at) !== 0;
+                    break;
+                case 96:
+                    $message->expired = Wire::readVarint($bytes, $at) !== 0;
+                    break;
+                case 104:
+                    $message->provisionalMs = Wire::readVarint($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

@@ -26,12 +26,19 @@ final class FillRequest
         /** Required. */
         public ?Policy $policy = null,
         /**
-         * At most 1,000, each from 1 to 1,024 bytes. An invalidation of one of them
+         * At most 10,000, each from 1 to 1,024 bytes. An invalidation of one of them
          * since the grant covers the value.
          *
          * @var list<string>
          */
         public array $tags = [],
+        /** How many of the last tags come only from the value's parts. Inspect shows them. */
+        public int $inheritedTags = 0,
+        /**
+         * The value is fresh for no longer than this, and then counts as soft-invalidated.
+         * Shorten the policy's ttl_ms to it as well, for servers that ignore this field.
+         */
+        public ?int $provisionalMs = null,
     ) {
     }
 
@@ -59,6 +66,12 @@ final class FillRequest
         }
         foreach ($this->tags as $item) {
             $bytes .= "\x3a" . Wire::text($item, 'tags');
+        }
+        if ($this->inheritedTags !== 0) {
+            $bytes .= "\x40" . Wire::uint32($this->inheritedTags, 'inherited_tags');
+        }
+        if ($this->provisionalMs !== null) {
+            $bytes .= "\x48" . Wire::varint($this->provisionalMs);
         }
 
         return $bytes;
@@ -95,6 +108,12 @@ final class FillRequest
                     break;
                 case 58:
                     $message->tags[] = Wire::readBytes($bytes, $at);
+                    break;
+                case 64:
+                    $message->inheritedTags = Wire::readVarint($bytes, $at) & 0xffffffff;
+                    break;
+                case 72:
+                    $message->provisionalMs = Wire::readVarint($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

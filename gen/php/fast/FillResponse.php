@@ -25,6 +25,8 @@ final class FillResponse
         public int $freshForMs = 0,
         /** Time from the grant to the first Fill; 0 if the server no longer knows the lease. */
         public int $rebuildMs = 0,
+        /** As in Entry, for the value that was sent, whatever the result. */
+        public ?int $provisionalMs = null,
     ) {
     }
 
@@ -43,6 +45,9 @@ final class FillResponse
         }
         if ($this->rebuildMs !== 0) {
             $bytes .= "\x20" . Wire::varint($this->rebuildMs);
+        }
+        if ($this->provisionalMs !== null) {
+            $bytes .= "\x28" . Wire::varint($this->provisionalMs);
         }
 
         return $bytes;
@@ -70,6 +75,9 @@ final class FillResponse
                     break;
                 case 32:
                     $message->rebuildMs = Wire::readVarint($bytes, $at);
+                    break;
+                case 40:
+                    $message->provisionalMs = Wire::readVarint($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

@@ -17,6 +17,8 @@ final class Lease
         public string $key = '',
         /** The token of the grant. */
         public string $leaseToken = '',
+        /** In holding only: the key's namespace. Empty means that of the call. */
+        public string $namespace = '',
     ) {
     }
 
@@ -29,6 +31,9 @@ final class Lease
         }
         if ($this->leaseToken !== '') {
             $bytes .= "\x12" . Wire::text($this->leaseToken, 'lease_token');
+        }
+        if ($this->namespace !== '') {
+            $bytes .= "\x1a" . Wire::text($this->namespace, 'namespace');
         }
 
         return $bytes;
@@ -50,6 +55,9 @@ final class Lease
                     break;
                 case 18:
                     $message->leaseToken = Wire::readBytes($bytes, $at);
+                    break;
+                case 26:
+                    $message->namespace = Wire::readBytes($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

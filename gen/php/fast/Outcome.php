@@ -29,7 +29,7 @@ final class Outcome
     public const FAILING = 5;
     /**
      * Load without a lease, and store nothing unless there is a lease_token: the
-     * last result was not cacheable, or the caller insists.
+     * last result was not cacheable, the caller insists, or its wait closed a cycle.
      */
     public const PASS = 6;
 }

@@ -24,7 +24,7 @@ final class PutRequest
         /** Required. */
         public ?Policy $policy = null,
         /**
-         * At most 1,000, each from 1 to 1,024 bytes.
+         * At most 10,000, each from 1 to 1,024 bytes.
          *
          * @var list<string>
          */

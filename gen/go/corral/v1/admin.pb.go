@@ -341,7 +341,11 @@ type ValueInfo struct {
 	// Its tags.
 	Tags []string `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty"`
 	// The name that its writer gave itself, or else its address.
-	Writer        string `protobuf:"bytes,12,opt,name=writer,proto3" json:"writer,omitempty"`
+	Writer string `protobuf:"bytes,12,opt,name=writer,proto3" json:"writer,omitempty"`
+	// Those of its tags that come only from its parts.
+	InheritedTags []string `protobuf:"bytes,13,rep,name=inherited_tags,json=inheritedTags,proto3" json:"inherited_tags,omitempty"`
+	// As in Entry.
+	ProvisionalMs *uint64 `protobuf:"varint,14,opt,name=provisional_ms,json=provisionalMs,proto3,oneof" json:"provisional_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +462,20 @@ func (x *ValueInfo) GetWriter() string {
 		return x.Writer
 	}
 	return ""
+}
+
+func (x *ValueInfo) GetInheritedTags() []string {
+	if x != nil {
+		return x.InheritedTags
+	}
+	return nil
+}
+
+func (x *ValueInfo) GetProvisionalMs() uint64 {
+	if x != nil && x.ProvisionalMs != nil {
+		return *x.ProvisionalMs
+	}
+	return 0
 }
 
 // Ending says what ended a value's fresh time. Of several, it is the strongest.
@@ -1257,7 +1275,7 @@ const file_corral_v1_admin_proto_rawDesc = "" +
 	"\afailure\x18\x05 \x01(\v2\x16.corral.v1.FailureInfoR\afailure\x12\x1e\n" +
 	"\vpass_for_ms\x18\x06 \x01(\x04R\tpassForMs\x12\"\n" +
 	"\rsettle_for_ms\x18\a \x01(\x04R\vsettleForMs\x12\x18\n" +
-	"\awaiters\x18\b \x01(\rR\awaiters\"\x90\x03\n" +
+	"\awaiters\x18\b \x01(\rR\awaiters\"\xf6\x03\n" +
 	"\tValueInfo\x122\n" +
 	"\tfreshness\x18\x01 \x01(\x0e2\x14.corral.v1.FreshnessR\tfreshness\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -1274,8 +1292,11 @@ const file_corral_v1_admin_proto_rawDesc = "" +
 	"rebuild_ms\x18\n" +
 	" \x01(\x04H\x00R\trebuildMs\x88\x01\x01\x12\x12\n" +
 	"\x04tags\x18\v \x03(\tR\x04tags\x12\x16\n" +
-	"\x06writer\x18\f \x01(\tR\x06writerB\r\n" +
-	"\v_rebuild_ms\"\x8d\x01\n" +
+	"\x06writer\x18\f \x01(\tR\x06writer\x12%\n" +
+	"\x0einherited_tags\x18\r \x03(\tR\rinheritedTags\x12*\n" +
+	"\x0eprovisional_ms\x18\x0e \x01(\x04H\x01R\rprovisionalMs\x88\x01\x01B\r\n" +
+	"\v_rebuild_msB\x11\n" +
+	"\x0f_provisional_ms\"\x8d\x01\n" +
 	"\x06Ending\x12&\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x10.corral.v1.CauseR\x05cause\x12\x12\n" +
 	"\x04soft\x18\x02 \x01(\bR\x04soft\x12\x10\n" +

@@ -40,7 +40,7 @@ const (
 	// There is nothing to serve, and rebuilds are backing off after failures.
 	Outcome_OUTCOME_FAILING Outcome = 5
 	// Load without a lease, and store nothing unless there is a lease_token: the
-	// last result was not cacheable, or the caller insists.
+	// last result was not cacheable, the caller insists, or its wait closed a cycle.
 	Outcome_OUTCOME_PASS Outcome = 6
 )
 
@@ -195,7 +195,11 @@ type AcquireLeaseRequest struct {
 	FillPasses bool `protobuf:"varint,20,opt,name=fill_passes,json=fillPasses,proto3" json:"fill_passes,omitempty"`
 	// The caller will load whatever the answer: with nothing to serve it gets
 	// OUTCOME_PASS, never a lease or a wait. It must limit such loads itself.
-	Insist        bool `protobuf:"varint,21,opt,name=insist,proto3" json:"insist,omitempty"`
+	Insist bool `protobuf:"varint,21,opt,name=insist,proto3" json:"insist,omitempty"`
+	// For a wait inside a loader: the leases of that loader and of those around it, at
+	// most 10,000. If waits form a cycle, one caller in it gets OUTCOME_PASS with no
+	// token. Share such a call with no other caller.
+	Holding       []*Lease `protobuf:"bytes,22,rep,name=holding,proto3" json:"holding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,6 +346,13 @@ func (x *AcquireLeaseRequest) GetInsist() bool {
 	return false
 }
 
+func (x *AcquireLeaseRequest) GetHolding() []*Lease {
+	if x != nil {
+		return x.Holding
+	}
+	return nil
+}
+
 // AcquireLeaseResponse is a value, a lease, or the reason for neither.
 type AcquireLeaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -363,7 +374,9 @@ type AcquireLeaseResponse struct {
 	WaitToken string `protobuf:"bytes,6,opt,name=wait_token,json=waitToken,proto3" json:"wait_token,omitempty"`
 	// With GRANTED: the stream named by hold_id holds the lease, so it needs no
 	// HoldLease call of its own. Keep that stream open until the lease has ended.
-	Held          bool `protobuf:"varint,7,opt,name=held,proto3" json:"held,omitempty"`
+	Held bool `protobuf:"varint,7,opt,name=held,proto3" json:"held,omitempty"`
+	// With PASS, while the key settles: as in Entry, for what the caller will load.
+	ProvisionalMs *uint64 `protobuf:"varint,8,opt,name=provisional_ms,json=provisionalMs,proto3,oneof" json:"provisional_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +460,13 @@ func (x *AcquireLeaseResponse) GetHeld() bool {
 	return false
 }
 
+func (x *AcquireLeaseResponse) GetProvisionalMs() uint64 {
+	if x != nil && x.ProvisionalMs != nil {
+		return *x.ProvisionalMs
+	}
+	return 0
+}
+
 // FillRequest carries the result of a rebuild.
 type FillRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -462,9 +482,14 @@ type FillRequest struct {
 	NotFound bool `protobuf:"varint,5,opt,name=not_found,json=notFound,proto3" json:"not_found,omitempty"`
 	// Required.
 	Policy *Policy `protobuf:"bytes,6,opt,name=policy,proto3" json:"policy,omitempty"`
-	// At most 1,000, each from 1 to 1,024 bytes. An invalidation of one of them
+	// At most 10,000, each from 1 to 1,024 bytes. An invalidation of one of them
 	// since the grant covers the value.
-	Tags          []string `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty"`
+	Tags []string `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty"`
+	// How many of the last tags come only from the value's parts. Inspect shows them.
+	InheritedTags uint32 `protobuf:"varint,8,opt,name=inherited_tags,json=inheritedTags,proto3" json:"inherited_tags,omitempty"`
+	// The value is fresh for no longer than this, and then counts as soft-invalidated.
+	// Shorten the policy's ttl_ms to it as well, for servers that ignore this field.
+	ProvisionalMs *uint64 `protobuf:"varint,9,opt,name=provisional_ms,json=provisionalMs,proto3,oneof" json:"provisional_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -548,6 +573,20 @@ func (x *FillRequest) GetTags() []string {
 	return nil
 }
 
+func (x *FillRequest) GetInheritedTags() uint32 {
+	if x != nil {
+		return x.InheritedTags
+	}
+	return 0
+}
+
+func (x *FillRequest) GetProvisionalMs() uint64 {
+	if x != nil && x.ProvisionalMs != nil {
+		return *x.ProvisionalMs
+	}
+	return 0
+}
+
 // FillResponse says whether the value was stored.
 type FillResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -558,7 +597,9 @@ type FillResponse struct {
 	// With STORED: its fresh time, after jitter and settling.
 	FreshForMs uint64 `protobuf:"varint,3,opt,name=fresh_for_ms,json=freshForMs,proto3" json:"fresh_for_ms,omitempty"`
 	// Time from the grant to the first Fill; 0 if the server no longer knows the lease.
-	RebuildMs     uint64 `protobuf:"varint,4,opt,name=rebuild_ms,json=rebuildMs,proto3" json:"rebuild_ms,omitempty"`
+	RebuildMs uint64 `protobuf:"varint,4,opt,name=rebuild_ms,json=rebuildMs,proto3" json:"rebuild_ms,omitempty"`
+	// As in Entry, for the value that was sent, whatever the result.
+	ProvisionalMs *uint64 `protobuf:"varint,5,opt,name=provisional_ms,json=provisionalMs,proto3,oneof" json:"provisional_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -617,6 +658,13 @@ func (x *FillResponse) GetFreshForMs() uint64 {
 func (x *FillResponse) GetRebuildMs() uint64 {
 	if x != nil {
 		return x.RebuildMs
+	}
+	return 0
+}
+
+func (x *FillResponse) GetProvisionalMs() uint64 {
+	if x != nil && x.ProvisionalMs != nil {
+		return *x.ProvisionalMs
 	}
 	return 0
 }
@@ -988,7 +1036,9 @@ type Lease struct {
 	// The key that it was granted for.
 	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	// The token of the grant.
-	LeaseToken    string `protobuf:"bytes,2,opt,name=lease_token,json=leaseToken,proto3" json:"lease_token,omitempty"`
+	LeaseToken string `protobuf:"bytes,2,opt,name=lease_token,json=leaseToken,proto3" json:"lease_token,omitempty"`
+	// In holding only: the key's namespace. Empty means that of the call.
+	Namespace     string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1033,6 +1083,13 @@ func (x *Lease) GetKey() string {
 func (x *Lease) GetLeaseToken() string {
 	if x != nil {
 		return x.LeaseToken
+	}
+	return ""
+}
+
+func (x *Lease) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
 	}
 	return ""
 }
@@ -1311,7 +1368,7 @@ type PutRequest struct {
 	NotFound bool `protobuf:"varint,4,opt,name=not_found,json=notFound,proto3" json:"not_found,omitempty"`
 	// Required.
 	Policy *Policy `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
-	// At most 1,000, each from 1 to 1,024 bytes.
+	// At most 10,000, each from 1 to 1,024 bytes.
 	Tags []string `protobuf:"bytes,6,rep,name=tags,proto3" json:"tags,omitempty"`
 	// Stores only if there is no servable value (0), or if the entry has this
 	// version and no invalidation covers it.
@@ -1621,6 +1678,8 @@ type BatchAcquireLeaseRequest struct {
 	// The requests come from unrelated callers, so each grant takes a pool slot of
 	// its own. Otherwise the batch is one query, and takes one slot in each pool.
 	SeparateSlots bool `protobuf:"varint,3,opt,name=separate_slots,json=separateSlots,proto3" json:"separate_slots,omitempty"`
+	// As in AcquireLeaseRequest, for all the requests. Their own are ignored.
+	Holding       []*Lease `protobuf:"bytes,4,rep,name=holding,proto3" json:"holding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1674,6 +1733,13 @@ func (x *BatchAcquireLeaseRequest) GetSeparateSlots() bool {
 		return x.SeparateSlots
 	}
 	return false
+}
+
+func (x *BatchAcquireLeaseRequest) GetHolding() []*Lease {
+	if x != nil {
+		return x.Holding
+	}
+	return nil
 }
 
 // BatchAcquireLeaseResponse answers each request.
@@ -2377,7 +2443,7 @@ var File_corral_v1_cache_proto protoreflect.FileDescriptor
 
 const file_corral_v1_cache_proto_rawDesc = "" +
 	"\n" +
-	"\x15corral/v1/cache.proto\x12\tcorral.v1\x1a\x15corral/v1/entry.proto\"\x85\x04\n" +
+	"\x15corral/v1/cache.proto\x12\tcorral.v1\x1a\x15corral/v1/entry.proto\"\xb1\x04\n" +
 	"\x13AcquireLeaseRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1c\n" +
@@ -2402,10 +2468,11 @@ const file_corral_v1_cache_proto_rawDesc = "" +
 	"\ahold_id\x18\x0e \x01(\tR\x06holdId\x12\x1f\n" +
 	"\vfill_passes\x18\x14 \x01(\bR\n" +
 	"fillPasses\x12\x16\n" +
-	"\x06insist\x18\x15 \x01(\bR\x06insistB\n" +
+	"\x06insist\x18\x15 \x01(\bR\x06insist\x12*\n" +
+	"\aholding\x18\x16 \x03(\v2\x10.corral.v1.LeaseR\aholdingB\n" +
 	"\n" +
 	"\b_wait_msB\a\n" +
-	"\x05_beta\"\x94\x02\n" +
+	"\x05_beta\"\xd3\x02\n" +
 	"\x14AcquireLeaseResponse\x12,\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x12.corral.v1.OutcomeR\aoutcome\x12&\n" +
 	"\x05entry\x18\x02 \x01(\v2\x10.corral.v1.EntryR\x05entry\x12\x1f\n" +
@@ -2415,7 +2482,9 @@ const file_corral_v1_cache_proto_rawDesc = "" +
 	"\afailure\x18\x05 \x01(\v2\x12.corral.v1.FailureR\afailure\x12\x1d\n" +
 	"\n" +
 	"wait_token\x18\x06 \x01(\tR\twaitToken\x12\x12\n" +
-	"\x04held\x18\a \x01(\bR\x04held\"\xd0\x01\n" +
+	"\x04held\x18\a \x01(\bR\x04held\x12*\n" +
+	"\x0eprovisional_ms\x18\b \x01(\x04H\x00R\rprovisionalMs\x88\x01\x01B\x11\n" +
+	"\x0f_provisional_ms\"\xb6\x02\n" +
 	"\vFillRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1f\n" +
@@ -2424,14 +2493,19 @@ const file_corral_v1_cache_proto_rawDesc = "" +
 	"\x05value\x18\x04 \x01(\fR\x05value\x12\x1b\n" +
 	"\tnot_found\x18\x05 \x01(\bR\bnotFound\x12)\n" +
 	"\x06policy\x18\x06 \x01(\v2\x11.corral.v1.PolicyR\x06policy\x12\x12\n" +
-	"\x04tags\x18\a \x03(\tR\x04tags\"\x98\x01\n" +
+	"\x04tags\x18\a \x03(\tR\x04tags\x12%\n" +
+	"\x0einherited_tags\x18\b \x01(\rR\rinheritedTags\x12*\n" +
+	"\x0eprovisional_ms\x18\t \x01(\x04H\x00R\rprovisionalMs\x88\x01\x01B\x11\n" +
+	"\x0f_provisional_ms\"\xd7\x01\n" +
 	"\fFillResponse\x12-\n" +
 	"\x06result\x18\x01 \x01(\x0e2\x15.corral.v1.FillResultR\x06result\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12 \n" +
 	"\ffresh_for_ms\x18\x03 \x01(\x04R\n" +
 	"freshForMs\x12\x1d\n" +
 	"\n" +
-	"rebuild_ms\x18\x04 \x01(\x04R\trebuildMs\"A\n" +
+	"rebuild_ms\x18\x04 \x01(\x04R\trebuildMs\x12*\n" +
+	"\x0eprovisional_ms\x18\x05 \x01(\x04H\x00R\rprovisionalMs\x88\x01\x01B\x11\n" +
+	"\x0f_provisional_ms\"A\n" +
 	"\x0fGetStaleRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\":\n" +
@@ -2453,11 +2527,12 @@ const file_corral_v1_cache_proto_rawDesc = "" +
 	"leaseToken\x12,\n" +
 	"\afailure\x18\x04 \x01(\v2\x12.corral.v1.FailureR\afailure\x12\x17\n" +
 	"\apass_ms\x18\x05 \x01(\x04R\x06passMs\"\x16\n" +
-	"\x14ReleaseLeaseResponse\":\n" +
+	"\x14ReleaseLeaseResponse\"X\n" +
 	"\x05Lease\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
-	"leaseToken\"\x93\x01\n" +
+	"leaseToken\x12\x1c\n" +
+	"\tnamespace\x18\x03 \x01(\tR\tnamespace\"\x93\x01\n" +
 	"\x10HoldLeaseRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12(\n" +
 	"\x06leases\x18\x02 \x03(\v2\x10.corral.v1.LeaseR\x06leases\x12\x1e\n" +
@@ -2500,11 +2575,12 @@ const file_corral_v1_cache_proto_rawDesc = "" +
 	"\x04tags\x18\x06 \x03(\tR\x04tags\x12\x14\n" +
 	"\x05retry\x18\a \x01(\bR\x05retry\")\n" +
 	"\x11IncrementResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\x03R\x05value\"\x9b\x01\n" +
+	"\x05value\x18\x01 \x01(\x03R\x05value\"\xc7\x01\n" +
 	"\x18BatchAcquireLeaseRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12:\n" +
 	"\brequests\x18\x02 \x03(\v2\x1e.corral.v1.AcquireLeaseRequestR\brequests\x12%\n" +
-	"\x0eseparate_slots\x18\x03 \x01(\bR\rseparateSlots\"Y\n" +
+	"\x0eseparate_slots\x18\x03 \x01(\bR\rseparateSlots\x12*\n" +
+	"\aholding\x18\x04 \x03(\v2\x10.corral.v1.LeaseR\aholding\"Y\n" +
 	"\x19BatchAcquireLeaseResponse\x12<\n" +
 	"\aresults\x18\x01 \x03(\v2\".corral.v1.BatchAcquireLeaseResultR\aresults\"\x90\x01\n" +
 	"\x17BatchAcquireLeaseResult\x12=\n" +
@@ -2622,63 +2698,65 @@ var file_corral_v1_cache_proto_goTypes = []any{
 	(*ItemError)(nil),                 // 36: corral.v1.ItemError
 }
 var file_corral_v1_cache_proto_depIdxs = []int32{
-	0,  // 0: corral.v1.AcquireLeaseResponse.outcome:type_name -> corral.v1.Outcome
-	33, // 1: corral.v1.AcquireLeaseResponse.entry:type_name -> corral.v1.Entry
-	34, // 2: corral.v1.AcquireLeaseResponse.failure:type_name -> corral.v1.Failure
-	35, // 3: corral.v1.FillRequest.policy:type_name -> corral.v1.Policy
-	1,  // 4: corral.v1.FillResponse.result:type_name -> corral.v1.FillResult
-	33, // 5: corral.v1.GetStaleResponse.entry:type_name -> corral.v1.Entry
-	34, // 6: corral.v1.ReleaseLeaseRequest.failure:type_name -> corral.v1.Failure
-	12, // 7: corral.v1.HoldLeaseRequest.leases:type_name -> corral.v1.Lease
-	35, // 8: corral.v1.PutRequest.policy:type_name -> corral.v1.Policy
-	35, // 9: corral.v1.IncrementRequest.policy:type_name -> corral.v1.Policy
-	2,  // 10: corral.v1.BatchAcquireLeaseRequest.requests:type_name -> corral.v1.AcquireLeaseRequest
-	23, // 11: corral.v1.BatchAcquireLeaseResponse.results:type_name -> corral.v1.BatchAcquireLeaseResult
-	3,  // 12: corral.v1.BatchAcquireLeaseResult.response:type_name -> corral.v1.AcquireLeaseResponse
-	36, // 13: corral.v1.BatchAcquireLeaseResult.error:type_name -> corral.v1.ItemError
-	4,  // 14: corral.v1.BatchFillRequest.requests:type_name -> corral.v1.FillRequest
-	26, // 15: corral.v1.BatchFillResponse.results:type_name -> corral.v1.BatchFillResult
-	5,  // 16: corral.v1.BatchFillResult.response:type_name -> corral.v1.FillResponse
-	36, // 17: corral.v1.BatchFillResult.error:type_name -> corral.v1.ItemError
-	6,  // 18: corral.v1.BatchGetStaleRequest.requests:type_name -> corral.v1.GetStaleRequest
-	29, // 19: corral.v1.BatchGetStaleResponse.results:type_name -> corral.v1.BatchGetStaleResult
-	7,  // 20: corral.v1.BatchGetStaleResult.response:type_name -> corral.v1.GetStaleResponse
-	36, // 21: corral.v1.BatchGetStaleResult.error:type_name -> corral.v1.ItemError
-	17, // 22: corral.v1.BatchPutRequest.requests:type_name -> corral.v1.PutRequest
-	32, // 23: corral.v1.BatchPutResponse.results:type_name -> corral.v1.BatchPutResult
-	18, // 24: corral.v1.BatchPutResult.response:type_name -> corral.v1.PutResponse
-	36, // 25: corral.v1.BatchPutResult.error:type_name -> corral.v1.ItemError
-	2,  // 26: corral.v1.CacheService.AcquireLease:input_type -> corral.v1.AcquireLeaseRequest
-	4,  // 27: corral.v1.CacheService.Fill:input_type -> corral.v1.FillRequest
-	6,  // 28: corral.v1.CacheService.GetStale:input_type -> corral.v1.GetStaleRequest
-	8,  // 29: corral.v1.CacheService.Invalidate:input_type -> corral.v1.InvalidateRequest
-	10, // 30: corral.v1.CacheService.ReleaseLease:input_type -> corral.v1.ReleaseLeaseRequest
-	13, // 31: corral.v1.CacheService.HoldLease:input_type -> corral.v1.HoldLeaseRequest
-	15, // 32: corral.v1.CacheService.Subscribe:input_type -> corral.v1.SubscribeRequest
-	17, // 33: corral.v1.CacheService.Put:input_type -> corral.v1.PutRequest
-	19, // 34: corral.v1.CacheService.Increment:input_type -> corral.v1.IncrementRequest
-	21, // 35: corral.v1.CacheService.BatchAcquireLease:input_type -> corral.v1.BatchAcquireLeaseRequest
-	24, // 36: corral.v1.CacheService.BatchFill:input_type -> corral.v1.BatchFillRequest
-	27, // 37: corral.v1.CacheService.BatchGetStale:input_type -> corral.v1.BatchGetStaleRequest
-	30, // 38: corral.v1.CacheService.BatchPut:input_type -> corral.v1.BatchPutRequest
-	3,  // 39: corral.v1.CacheService.AcquireLease:output_type -> corral.v1.AcquireLeaseResponse
-	5,  // 40: corral.v1.CacheService.Fill:output_type -> corral.v1.FillResponse
-	7,  // 41: corral.v1.CacheService.GetStale:output_type -> corral.v1.GetStaleResponse
-	9,  // 42: corral.v1.CacheService.Invalidate:output_type -> corral.v1.InvalidateResponse
-	11, // 43: corral.v1.CacheService.ReleaseLease:output_type -> corral.v1.ReleaseLeaseResponse
-	14, // 44: corral.v1.CacheService.HoldLease:output_type -> corral.v1.HoldLeaseResponse
-	16, // 45: corral.v1.CacheService.Subscribe:output_type -> corral.v1.SubscribeResponse
-	18, // 46: corral.v1.CacheService.Put:output_type -> corral.v1.PutResponse
-	20, // 47: corral.v1.CacheService.Increment:output_type -> corral.v1.IncrementResponse
-	22, // 48: corral.v1.CacheService.BatchAcquireLease:output_type -> corral.v1.BatchAcquireLeaseResponse
-	25, // 49: corral.v1.CacheService.BatchFill:output_type -> corral.v1.BatchFillResponse
-	28, // 50: corral.v1.CacheService.BatchGetStale:output_type -> corral.v1.BatchGetStaleResponse
-	31, // 51: corral.v1.CacheService.BatchPut:output_type -> corral.v1.BatchPutResponse
-	39, // [39:52] is the sub-list for method output_type
-	26, // [26:39] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	12, // 0: corral.v1.AcquireLeaseRequest.holding:type_name -> corral.v1.Lease
+	0,  // 1: corral.v1.AcquireLeaseResponse.outcome:type_name -> corral.v1.Outcome
+	33, // 2: corral.v1.AcquireLeaseResponse.entry:type_name -> corral.v1.Entry
+	34, // 3: corral.v1.AcquireLeaseResponse.failure:type_name -> corral.v1.Failure
+	35, // 4: corral.v1.FillRequest.policy:type_name -> corral.v1.Policy
+	1,  // 5: corral.v1.FillResponse.result:type_name -> corral.v1.FillResult
+	33, // 6: corral.v1.GetStaleResponse.entry:type_name -> corral.v1.Entry
+	34, // 7: corral.v1.ReleaseLeaseRequest.failure:type_name -> corral.v1.Failure
+	12, // 8: corral.v1.HoldLeaseRequest.leases:type_name -> corral.v1.Lease
+	35, // 9: corral.v1.PutRequest.policy:type_name -> corral.v1.Policy
+	35, // 10: corral.v1.IncrementRequest.policy:type_name -> corral.v1.Policy
+	2,  // 11: corral.v1.BatchAcquireLeaseRequest.requests:type_name -> corral.v1.AcquireLeaseRequest
+	12, // 12: corral.v1.BatchAcquireLeaseRequest.holding:type_name -> corral.v1.Lease
+	23, // 13: corral.v1.BatchAcquireLeaseResponse.results:type_name -> corral.v1.BatchAcquireLeaseResult
+	3,  // 14: corral.v1.BatchAcquireLeaseResult.response:type_name -> corral.v1.AcquireLeaseResponse
+	36, // 15: corral.v1.BatchAcquireLeaseResult.error:type_name -> corral.v1.ItemError
+	4,  // 16: corral.v1.BatchFillRequest.requests:type_name -> corral.v1.FillRequest
+	26, // 17: corral.v1.BatchFillResponse.results:type_name -> corral.v1.BatchFillResult
+	5,  // 18: corral.v1.BatchFillResult.response:type_name -> corral.v1.FillResponse
+	36, // 19: corral.v1.BatchFillResult.error:type_name -> corral.v1.ItemError
+	6,  // 20: corral.v1.BatchGetStaleRequest.requests:type_name -> corral.v1.GetStaleRequest
+	29, // 21: corral.v1.BatchGetStaleResponse.results:type_name -> corral.v1.BatchGetStaleResult
+	7,  // 22: corral.v1.BatchGetStaleResult.response:type_name -> corral.v1.GetStaleResponse
+	36, // 23: corral.v1.BatchGetStaleResult.error:type_name -> corral.v1.ItemError
+	17, // 24: corral.v1.BatchPutRequest.requests:type_name -> corral.v1.PutRequest
+	32, // 25: corral.v1.BatchPutResponse.results:type_name -> corral.v1.BatchPutResult
+	18, // 26: corral.v1.BatchPutResult.response:type_name -> corral.v1.PutResponse
+	36, // 27: corral.v1.BatchPutResult.error:type_name -> corral.v1.ItemError
+	2,  // 28: corral.v1.CacheService.AcquireLease:input_type -> corral.v1.AcquireLeaseRequest
+	4,  // 29: corral.v1.CacheService.Fill:input_type -> corral.v1.FillRequest
+	6,  // 30: corral.v1.CacheService.GetStale:input_type -> corral.v1.GetStaleRequest
+	8,  // 31: corral.v1.CacheService.Invalidate:input_type -> corral.v1.InvalidateRequest
+	10, // 32: corral.v1.CacheService.ReleaseLease:input_type -> corral.v1.ReleaseLeaseRequest
+	13, // 33: corral.v1.CacheService.HoldLease:input_type -> corral.v1.HoldLeaseRequest
+	15, // 34: corral.v1.CacheService.Subscribe:input_type -> corral.v1.SubscribeRequest
+	17, // 35: corral.v1.CacheService.Put:input_type -> corral.v1.PutRequest
+	19, // 36: corral.v1.CacheService.Increment:input_type -> corral.v1.IncrementRequest
+	21, // 37: corral.v1.CacheService.BatchAcquireLease:input_type -> corral.v1.BatchAcquireLeaseRequest
+	24, // 38: corral.v1.CacheService.BatchFill:input_type -> corral.v1.BatchFillRequest
+	27, // 39: corral.v1.CacheService.BatchGetStale:input_type -> corral.v1.BatchGetStaleRequest
+	30, // 40: corral.v1.CacheService.BatchPut:input_type -> corral.v1.BatchPutRequest
+	3,  // 41: corral.v1.CacheService.AcquireLease:output_type -> corral.v1.AcquireLeaseResponse
+	5,  // 42: corral.v1.CacheService.Fill:output_type -> corral.v1.FillResponse
+	7,  // 43: corral.v1.CacheService.GetStale:output_type -> corral.v1.GetStaleResponse
+	9,  // 44: corral.v1.CacheService.Invalidate:output_type -> corral.v1.InvalidateResponse
+	11, // 45: corral.v1.CacheService.ReleaseLease:output_type -> corral.v1.ReleaseLeaseResponse
+	14, // 46: corral.v1.CacheService.HoldLease:output_type -> corral.v1.HoldLeaseResponse
+	16, // 47: corral.v1.CacheService.Subscribe:output_type -> corral.v1.SubscribeResponse
+	18, // 48: corral.v1.CacheService.Put:output_type -> corral.v1.PutResponse
+	20, // 49: corral.v1.CacheService.Increment:output_type -> corral.v1.IncrementResponse
+	22, // 50: corral.v1.CacheService.BatchAcquireLease:output_type -> corral.v1.BatchAcquireLeaseResponse
+	25, // 51: corral.v1.CacheService.BatchFill:output_type -> corral.v1.BatchFillResponse
+	28, // 52: corral.v1.CacheService.BatchGetStale:output_type -> corral.v1.BatchGetStaleResponse
+	31, // 53: corral.v1.CacheService.BatchPut:output_type -> corral.v1.BatchPutResponse
+	41, // [41:54] is the sub-list for method output_type
+	28, // [28:41] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_corral_v1_cache_proto_init() }
@@ -2688,6 +2766,9 @@ func file_corral_v1_cache_proto_init() {
 	}
 	file_corral_v1_entry_proto_init()
 	file_corral_v1_cache_proto_msgTypes[0].OneofWrappers = []any{}
+	file_corral_v1_cache_proto_msgTypes[1].OneofWrappers = []any{}
+	file_corral_v1_cache_proto_msgTypes[2].OneofWrappers = []any{}
+	file_corral_v1_cache_proto_msgTypes[3].OneofWrappers = []any{}
 	file_corral_v1_cache_proto_msgTypes[15].OneofWrappers = []any{}
 	file_corral_v1_cache_proto_msgTypes[21].OneofWrappers = []any{
 		(*BatchAcquireLeaseResult_Response)(nil),

@@ -236,7 +236,14 @@ type Entry struct {
 	// Stale-if-error time left once stale_for_ms has passed too.
 	StaleIfErrorForMs uint64 `protobuf:"varint,10,opt,name=stale_if_error_for_ms,json=staleIfErrorForMs,proto3" json:"stale_if_error_for_ms,omitempty"`
 	// Increment wrote the value. Its changes are not pushed, so keep it out of L1.
-	Counter       bool `protobuf:"varint,11,opt,name=counter,proto3" json:"counter,omitempty"`
+	Counter bool `protobuf:"varint,11,opt,name=counter,proto3" json:"counter,omitempty"`
+	// The entry is not fresh only because its time ran out: no invalidation covers it.
+	// A value that is built from a stale entry without this must not be stored.
+	Expired bool `protobuf:"varint,12,opt,name=expired,proto3" json:"expired,omitempty"`
+	// Present if the entry is provisional: it was built during a settle time, or from
+	// parts whose tags it could not take. After this time it counts as soft-invalidated.
+	// Pass that on to the Fill of any value that is built from it.
+	ProvisionalMs *uint64 `protobuf:"varint,13,opt,name=provisional_ms,json=provisionalMs,proto3,oneof" json:"provisional_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,6 +353,20 @@ func (x *Entry) GetCounter() bool {
 		return x.Counter
 	}
 	return false
+}
+
+func (x *Entry) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
+}
+
+func (x *Entry) GetProvisionalMs() uint64 {
+	if x != nil && x.ProvisionalMs != nil {
+		return *x.ProvisionalMs
+	}
+	return 0
 }
 
 // Failure says why a rebuild failed.
@@ -469,7 +490,7 @@ const file_corral_v1_entry_proto_rawDesc = "" +
 	"\bstale_ms\x18\x02 \x01(\x04R\astaleMs\x12)\n" +
 	"\x11stale_if_error_ms\x18\x03 \x01(\x04R\x0estaleIfErrorMs\x12\x1b\n" +
 	"\x06jitter\x18\x04 \x01(\x01H\x00R\x06jitter\x88\x01\x01B\t\n" +
-	"\a_jitter\"\xe2\x02\n" +
+	"\a_jitter\"\xbb\x03\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\fR\x05value\x12\x1b\n" +
 	"\tnot_found\x18\x02 \x01(\bR\bnotFound\x12\x18\n" +
@@ -485,7 +506,10 @@ const file_corral_v1_entry_proto_rawDesc = "" +
 	"staleForMs\x120\n" +
 	"\x15stale_if_error_for_ms\x18\n" +
 	" \x01(\x04R\x11staleIfErrorForMs\x12\x18\n" +
-	"\acounter\x18\v \x01(\bR\acounter\"#\n" +
+	"\acounter\x18\v \x01(\bR\acounter\x12\x18\n" +
+	"\aexpired\x18\f \x01(\bR\aexpired\x12*\n" +
+	"\x0eprovisional_ms\x18\r \x01(\x04H\x00R\rprovisionalMs\x88\x01\x01B\x11\n" +
+	"\x0f_provisional_ms\"#\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\"a\n" +
 	"\tItemError\x12\x12\n" +
@@ -541,6 +565,7 @@ func file_corral_v1_entry_proto_init() {
 		return
 	}
 	file_corral_v1_entry_proto_msgTypes[0].OneofWrappers = []any{}
+	file_corral_v1_entry_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -121,6 +121,14 @@ class AcquireLeaseRequest extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>bool insist = 21 [json_name = "insist"];</code>
      */
     protected $insist = false;
+    /**
+     * For a wait inside a loader: the leases of that loader and of those around it, at
+     * most 10,000. If waits form a cycle, one caller in it gets OUTCOME_PASS with no
+     * token. Share such a call with no other caller.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Lease holding = 22 [json_name = "holding"];</code>
+     */
+    private $holding;
 
     /**
      * Constructor.
@@ -170,6 +178,10 @@ class AcquireLeaseRequest extends \Google\Protobuf\Internal\Message
      *     @type bool $insist
      *           The caller will load whatever the answer: with nothing to serve it gets
      *           OUTCOME_PASS, never a lease or a wait. It must limit such loads itself.
+     *     @type array<\Corral\V1\Lease>|\Google\Protobuf\Internal\RepeatedField $holding
+     *           For a wait inside a loader: the leases of that loader and of those around it, at
+     *           most 10,000. If waits form a cycle, one caller in it gets OUTCOME_PASS with no
+     *           token. Share such a call with no other caller.
      * }
      */
     public function __construct($data = NULL) {
@@ -629,6 +641,36 @@ class AcquireLeaseRequest extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkBool($var);
         $this->insist = $var;
+
+        return $this;
+    }
+
+    /**
+     * For a wait inside a loader: the leases of that loader and of those around it, at
+     * most 10,000. If waits form a cycle, one caller in it gets OUTCOME_PASS with no
+     * token. Share such a call with no other caller.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Lease holding = 22 [json_name = "holding"];</code>
+     * @return \Google\Protobuf\Internal\RepeatedField
+     */
+    public function getHolding()
+    {
+        return $this->holding;
+    }
+
+    /**
+     * For a wait inside a loader: the leases of that loader and of those around it, at
+     * most 10,000. If waits form a cycle, one caller in it gets OUTCOME_PASS with no
+     * token. Share such a call with no other caller.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Lease holding = 22 [json_name = "holding"];</code>
+     * @param array<\Corral\V1\Lease>|\Google\Protobuf\Internal\RepeatedField $var
+     * @return $this
+     */
+    public function setHolding($var)
+    {
+        $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::MESSAGE, \Corral\V1\Lease::class);
+        $this->holding = $arr;
 
         return $this;
     }

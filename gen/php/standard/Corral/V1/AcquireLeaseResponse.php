@@ -62,6 +62,12 @@ class AcquireLeaseResponse extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>bool held = 7 [json_name = "held"];</code>
      */
     protected $held = false;
+    /**
+     * With PASS, while the key settles: as in Entry, for what the caller will load.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 8 [json_name = "provisionalMs"];</code>
+     */
+    protected $provisional_ms = null;
 
     /**
      * Constructor.
@@ -88,6 +94,8 @@ class AcquireLeaseResponse extends \Google\Protobuf\Internal\Message
      *     @type bool $held
      *           With GRANTED: the stream named by hold_id holds the lease, so it needs no
      *           HoldLease call of its own. Keep that stream open until the lease has ended.
+     *     @type int|string $provisional_ms
+     *           With PASS, while the key settles: as in Entry, for what the caller will load.
      * }
      */
     public function __construct($data = NULL) {
@@ -303,6 +311,42 @@ class AcquireLeaseResponse extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkBool($var);
         $this->held = $var;
+
+        return $this;
+    }
+
+    /**
+     * With PASS, while the key settles: as in Entry, for what the caller will load.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 8 [json_name = "provisionalMs"];</code>
+     * @return int|string
+     */
+    public function getProvisionalMs()
+    {
+        return isset($this->provisional_ms) ? $this->provisional_ms : 0;
+    }
+
+    public function hasProvisionalMs()
+    {
+        return isset($this->provisional_ms);
+    }
+
+    public function clearProvisionalMs()
+    {
+        unset($this->provisional_ms);
+    }
+
+    /**
+     * With PASS, while the key settles: as in Entry, for what the caller will load.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 8 [json_name = "provisionalMs"];</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setProvisionalMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->provisional_ms = $var;
 
         return $this;
     }

@@ -34,6 +34,12 @@ class BatchAcquireLeaseRequest extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>bool separate_slots = 3 [json_name = "separateSlots"];</code>
      */
     protected $separate_slots = false;
+    /**
+     * As in AcquireLeaseRequest, for all the requests. Their own are ignored.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Lease holding = 4 [json_name = "holding"];</code>
+     */
+    private $holding;
 
     /**
      * Constructor.
@@ -48,6 +54,8 @@ class BatchAcquireLeaseRequest extends \Google\Protobuf\Internal\Message
      *     @type bool $separate_slots
      *           The requests come from unrelated callers, so each grant takes a pool slot of
      *           its own. Otherwise the batch is one query, and takes one slot in each pool.
+     *     @type array<\Corral\V1\Lease>|\Google\Protobuf\Internal\RepeatedField $holding
+     *           As in AcquireLeaseRequest, for all the requests. Their own are ignored.
      * }
      */
     public function __construct($data = NULL) {
@@ -131,6 +139,32 @@ class BatchAcquireLeaseRequest extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkBool($var);
         $this->separate_slots = $var;
+
+        return $this;
+    }
+
+    /**
+     * As in AcquireLeaseRequest, for all the requests. Their own are ignored.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Lease holding = 4 [json_name = "holding"];</code>
+     * @return \Google\Protobuf\Internal\RepeatedField
+     */
+    public function getHolding()
+    {
+        return $this->holding;
+    }
+
+    /**
+     * As in AcquireLeaseRequest, for all the requests. Their own are ignored.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Lease holding = 4 [json_name = "holding"];</code>
+     * @param array<\Corral\V1\Lease>|\Google\Protobuf\Internal\RepeatedField $var
+     * @return $this
+     */
+    public function setHolding($var)
+    {
+        $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::MESSAGE, \Corral\V1\Lease::class);
+        $this->holding = $arr;
 
         return $this;
     }

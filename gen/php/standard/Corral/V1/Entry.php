@@ -81,6 +81,21 @@ class Entry extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>bool counter = 11 [json_name = "counter"];</code>
      */
     protected $counter = false;
+    /**
+     * The entry is not fresh only because its time ran out: no invalidation covers it.
+     * A value that is built from a stale entry without this must not be stored.
+     *
+     * Generated from protobuf field <code>bool expired = 12 [json_name = "expired"];</code>
+     */
+    protected $expired = false;
+    /**
+     * Present if the entry is provisional: it was built during a settle time, or from
+     * parts whose tags it could not take. After this time it counts as soft-invalidated.
+     * Pass that on to the Fill of any value that is built from it.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 13 [json_name = "provisionalMs"];</code>
+     */
+    protected $provisional_ms = null;
 
     /**
      * Constructor.
@@ -110,6 +125,13 @@ class Entry extends \Google\Protobuf\Internal\Message
      *           Stale-if-error time left once stale_for_ms has passed too.
      *     @type bool $counter
      *           Increment wrote the value. Its changes are not pushed, so keep it out of L1.
+     *     @type bool $expired
+     *           The entry is not fresh only because its time ran out: no invalidation covers it.
+     *           A value that is built from a stale entry without this must not be stored.
+     *     @type int|string $provisional_ms
+     *           Present if the entry is provisional: it was built during a settle time, or from
+     *           parts whose tags it could not take. After this time it counts as soft-invalidated.
+     *           Pass that on to the Fill of any value that is built from it.
      * }
      */
     public function __construct($data = NULL) {
@@ -399,6 +421,74 @@ class Entry extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkBool($var);
         $this->counter = $var;
+
+        return $this;
+    }
+
+    /**
+     * The entry is not fresh only because its time ran out: no invalidation covers it.
+     * A value that is built from a stale entry without this must not be stored.
+     *
+     * Generated from protobuf field <code>bool expired = 12 [json_name = "expired"];</code>
+     * @return bool
+     */
+    public function getExpired()
+    {
+        return $this->expired;
+    }
+
+    /**
+     * The entry is not fresh only because its time ran out: no invalidation covers it.
+     * A value that is built from a stale entry without this must not be stored.
+     *
+     * Generated from protobuf field <code>bool expired = 12 [json_name = "expired"];</code>
+     * @param bool $var
+     * @return $this
+     */
+    public function setExpired($var)
+    {
+        GPBUtil::checkBool($var);
+        $this->expired = $var;
+
+        return $this;
+    }
+
+    /**
+     * Present if the entry is provisional: it was built during a settle time, or from
+     * parts whose tags it could not take. After this time it counts as soft-invalidated.
+     * Pass that on to the Fill of any value that is built from it.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 13 [json_name = "provisionalMs"];</code>
+     * @return int|string
+     */
+    public function getProvisionalMs()
+    {
+        return isset($this->provisional_ms) ? $this->provisional_ms : 0;
+    }
+
+    public function hasProvisionalMs()
+    {
+        return isset($this->provisional_ms);
+    }
+
+    public function clearProvisionalMs()
+    {
+        unset($this->provisional_ms);
+    }
+
+    /**
+     * Present if the entry is provisional: it was built during a settle time, or from
+     * parts whose tags it could not take. After this time it counts as soft-invalidated.
+     * Pass that on to the Fill of any value that is built from it.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 13 [json_name = "provisionalMs"];</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setProvisionalMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->provisional_ms = $var;
 
         return $this;
     }

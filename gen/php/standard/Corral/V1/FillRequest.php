@@ -52,12 +52,25 @@ class FillRequest extends \Google\Protobuf\Internal\Message
      */
     protected $policy = null;
     /**
-     * At most 1,000, each from 1 to 1,024 bytes. An invalidation of one of them
+     * At most 10,000, each from 1 to 1,024 bytes. An invalidation of one of them
      * since the grant covers the value.
      *
      * Generated from protobuf field <code>repeated string tags = 7 [json_name = "tags"];</code>
      */
     private $tags;
+    /**
+     * How many of the last tags come only from the value's parts. Inspect shows them.
+     *
+     * Generated from protobuf field <code>uint32 inherited_tags = 8 [json_name = "inheritedTags"];</code>
+     */
+    protected $inherited_tags = 0;
+    /**
+     * The value is fresh for no longer than this, and then counts as soft-invalidated.
+     * Shorten the policy's ttl_ms to it as well, for servers that ignore this field.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 9 [json_name = "provisionalMs"];</code>
+     */
+    protected $provisional_ms = null;
 
     /**
      * Constructor.
@@ -78,8 +91,13 @@ class FillRequest extends \Google\Protobuf\Internal\Message
      *     @type \Corral\V1\Policy $policy
      *           Required.
      *     @type array<string>|\Google\Protobuf\Internal\RepeatedField $tags
-     *           At most 1,000, each from 1 to 1,024 bytes. An invalidation of one of them
+     *           At most 10,000, each from 1 to 1,024 bytes. An invalidation of one of them
      *           since the grant covers the value.
+     *     @type int $inherited_tags
+     *           How many of the last tags come only from the value's parts. Inspect shows them.
+     *     @type int|string $provisional_ms
+     *           The value is fresh for no longer than this, and then counts as soft-invalidated.
+     *           Shorten the policy's ttl_ms to it as well, for servers that ignore this field.
      * }
      */
     public function __construct($data = NULL) {
@@ -254,7 +272,7 @@ class FillRequest extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * At most 1,000, each from 1 to 1,024 bytes. An invalidation of one of them
+     * At most 10,000, each from 1 to 1,024 bytes. An invalidation of one of them
      * since the grant covers the value.
      *
      * Generated from protobuf field <code>repeated string tags = 7 [json_name = "tags"];</code>
@@ -266,7 +284,7 @@ class FillRequest extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * At most 1,000, each from 1 to 1,024 bytes. An invalidation of one of them
+     * At most 10,000, each from 1 to 1,024 bytes. An invalidation of one of them
      * since the grant covers the value.
      *
      * Generated from protobuf field <code>repeated string tags = 7 [json_name = "tags"];</code>
@@ -277,6 +295,70 @@ class FillRequest extends \Google\Protobuf\Internal\Message
     {
         $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::STRING);
         $this->tags = $arr;
+
+        return $this;
+    }
+
+    /**
+     * How many of the last tags come only from the value's parts. Inspect shows them.
+     *
+     * Generated from protobuf field <code>uint32 inherited_tags = 8 [json_name = "inheritedTags"];</code>
+     * @return int
+     */
+    public function getInheritedTags()
+    {
+        return $this->inherited_tags;
+    }
+
+    /**
+     * How many of the last tags come only from the value's parts. Inspect shows them.
+     *
+     * Generated from protobuf field <code>uint32 inherited_tags = 8 [json_name = "inheritedTags"];</code>
+     * @param int $var
+     * @return $this
+     */
+    public function setInheritedTags($var)
+    {
+        GPBUtil::checkUint32($var);
+        $this->inherited_tags = $var;
+
+        return $this;
+    }
+
+    /**
+     * The value is fresh for no longer than this, and then counts as soft-invalidated.
+     * Shorten the policy's ttl_ms to it as well, for servers that ignore this field.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 9 [json_name = "provisionalMs"];</code>
+     * @return int|string
+     */
+    public function getProvisionalMs()
+    {
+        return isset($this->provisional_ms) ? $this->provisional_ms : 0;
+    }
+
+    public function hasProvisionalMs()
+    {
+        return isset($this->provisional_ms);
+    }
+
+    public function clearProvisionalMs()
+    {
+        unset($this->provisional_ms);
+    }
+
+    /**
+     * The value is fresh for no longer than this, and then counts as soft-invalidated.
+     * Shorten the policy's ttl_ms to it as well, for servers that ignore this field.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 9 [json_name = "provisionalMs"];</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setProvisionalMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->provisional_ms = $var;
 
         return $this;
     }

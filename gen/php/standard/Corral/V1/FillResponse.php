@@ -39,6 +39,12 @@ class FillResponse extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>uint64 rebuild_ms = 4 [json_name = "rebuildMs"];</code>
      */
     protected $rebuild_ms = 0;
+    /**
+     * As in Entry, for the value that was sent, whatever the result.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 5 [json_name = "provisionalMs"];</code>
+     */
+    protected $provisional_ms = null;
 
     /**
      * Constructor.
@@ -54,6 +60,8 @@ class FillResponse extends \Google\Protobuf\Internal\Message
      *           With STORED: its fresh time, after jitter and settling.
      *     @type int|string $rebuild_ms
      *           Time from the grant to the first Fill; 0 if the server no longer knows the lease.
+     *     @type int|string $provisional_ms
+     *           As in Entry, for the value that was sent, whatever the result.
      * }
      */
     public function __construct($data = NULL) {
@@ -161,6 +169,42 @@ class FillResponse extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkUint64($var);
         $this->rebuild_ms = $var;
+
+        return $this;
+    }
+
+    /**
+     * As in Entry, for the value that was sent, whatever the result.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 5 [json_name = "provisionalMs"];</code>
+     * @return int|string
+     */
+    public function getProvisionalMs()
+    {
+        return isset($this->provisional_ms) ? $this->provisional_ms : 0;
+    }
+
+    public function hasProvisionalMs()
+    {
+        return isset($this->provisional_ms);
+    }
+
+    public function clearProvisionalMs()
+    {
+        unset($this->provisional_ms);
+    }
+
+    /**
+     * As in Entry, for the value that was sent, whatever the result.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 5 [json_name = "provisionalMs"];</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setProvisionalMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->provisional_ms = $var;
 
         return $this;
     }

@@ -27,6 +27,12 @@ class Lease extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>string lease_token = 2 [json_name = "leaseToken"];</code>
      */
     protected $lease_token = '';
+    /**
+     * In holding only: the key's namespace. Empty means that of the call.
+     *
+     * Generated from protobuf field <code>string namespace = 3 [json_name = "namespace"];</code>
+     */
+    protected $namespace = '';
 
     /**
      * Constructor.
@@ -38,6 +44,8 @@ class Lease extends \Google\Protobuf\Internal\Message
      *           The key that it was granted for.
      *     @type string $lease_token
      *           The token of the grant.
+     *     @type string $namespace
+     *           In holding only: the key's namespace. Empty means that of the call.
      * }
      */
     public function __construct($data = NULL) {
@@ -93,6 +101,32 @@ class Lease extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkString($var, True);
         $this->lease_token = $var;
+
+        return $this;
+    }
+
+    /**
+     * In holding only: the key's namespace. Empty means that of the call.
+     *
+     * Generated from protobuf field <code>string namespace = 3 [json_name = "namespace"];</code>
+     * @return string
+     */
+    public function getNamespace()
+    {
+        return $this->namespace;
+    }
+
+    /**
+     * In holding only: the key's namespace. Empty means that of the call.
+     *
+     * Generated from protobuf field <code>string namespace = 3 [json_name = "namespace"];</code>
+     * @param string $var
+     * @return $this
+     */
+    public function setNamespace($var)
+    {
+        GPBUtil::checkString($var, True);
+        $this->namespace = $var;
 
         return $this;
     }

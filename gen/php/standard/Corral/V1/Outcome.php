@@ -53,7 +53,7 @@ class Outcome
     const OUTCOME_FAILING = 5;
     /**
      * Load without a lease, and store nothing unless there is a lease_token: the
-     * last result was not cacheable, or the caller insists.
+     * last result was not cacheable, the caller insists, or its wait closed a cycle.
      *
      * Generated from protobuf enum <code>OUTCOME_PASS = 6;</code>
      */

@@ -46,7 +46,7 @@ class PutRequest extends \Google\Protobuf\Internal\Message
      */
     protected $policy = null;
     /**
-     * At most 1,000, each from 1 to 1,024 bytes.
+     * At most 10,000, each from 1 to 1,024 bytes.
      *
      * Generated from protobuf field <code>repeated string tags = 6 [json_name = "tags"];</code>
      */
@@ -83,7 +83,7 @@ class PutRequest extends \Google\Protobuf\Internal\Message
      *     @type \Corral\V1\Policy $policy
      *           Required.
      *     @type array<string>|\Google\Protobuf\Internal\RepeatedField $tags
-     *           At most 1,000, each from 1 to 1,024 bytes.
+     *           At most 10,000, each from 1 to 1,024 bytes.
      *     @type int|string $if_version
      *           Stores only if there is no servable value (0), or if the entry has this
      *           version and no invalidation covers it.
@@ -238,7 +238,7 @@ class PutRequest extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * At most 1,000, each from 1 to 1,024 bytes.
+     * At most 10,000, each from 1 to 1,024 bytes.
      *
      * Generated from protobuf field <code>repeated string tags = 6 [json_name = "tags"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
@@ -249,7 +249,7 @@ class PutRequest extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * At most 1,000, each from 1 to 1,024 bytes.
+     * At most 10,000, each from 1 to 1,024 bytes.
      *
      * Generated from protobuf field <code>repeated string tags = 6 [json_name = "tags"];</code>
      * @param array<string>|\Google\Protobuf\Internal\RepeatedField $var

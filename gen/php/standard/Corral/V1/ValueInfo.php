@@ -87,6 +87,18 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>string writer = 12 [json_name = "writer"];</code>
      */
     protected $writer = '';
+    /**
+     * Those of its tags that come only from its parts.
+     *
+     * Generated from protobuf field <code>repeated string inherited_tags = 13 [json_name = "inheritedTags"];</code>
+     */
+    private $inherited_tags;
+    /**
+     * As in Entry.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 14 [json_name = "provisionalMs"];</code>
+     */
+    protected $provisional_ms = null;
 
     /**
      * Constructor.
@@ -118,6 +130,10 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
      *           Its tags.
      *     @type string $writer
      *           The name that its writer gave itself, or else its address.
+     *     @type array<string>|\Google\Protobuf\Internal\RepeatedField $inherited_tags
+     *           Those of its tags that come only from its parts.
+     *     @type int|string $provisional_ms
+     *           As in Entry.
      * }
      */
     public function __construct($data = NULL) {
@@ -443,6 +459,68 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkString($var, True);
         $this->writer = $var;
+
+        return $this;
+    }
+
+    /**
+     * Those of its tags that come only from its parts.
+     *
+     * Generated from protobuf field <code>repeated string inherited_tags = 13 [json_name = "inheritedTags"];</code>
+     * @return \Google\Protobuf\Internal\RepeatedField
+     */
+    public function getInheritedTags()
+    {
+        return $this->inherited_tags;
+    }
+
+    /**
+     * Those of its tags that come only from its parts.
+     *
+     * Generated from protobuf field <code>repeated string inherited_tags = 13 [json_name = "inheritedTags"];</code>
+     * @param array<string>|\Google\Protobuf\Internal\RepeatedField $var
+     * @return $this
+     */
+    public function setInheritedTags($var)
+    {
+        $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::STRING);
+        $this->inherited_tags = $arr;
+
+        return $this;
+    }
+
+    /**
+     * As in Entry.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 14 [json_name = "provisionalMs"];</code>
+     * @return int|string
+     */
+    public function getProvisionalMs()
+    {
+        return isset($this->provisional_ms) ? $this->provisional_ms : 0;
+    }
+
+    public function hasProvisionalMs()
+    {
+        return isset($this->provisional_ms);
+    }
+
+    public function clearProvisionalMs()
+    {
+        unset($this->provisional_ms);
+    }
+
+    /**
+     * As in Entry.
+     *
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 14 [json_name = "provisionalMs"];</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setProvisionalMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->provisional_ms = $var;
 
         return $this;
     }
