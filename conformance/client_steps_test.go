@@ -15,6 +15,7 @@ import (
 var clientVerbs = map[string]func(*play){
 	"connects":    (*play).connects,
 	"fetches":     func(p *play) { p.send(p.client(), p.fetch()) },
+	"reads":       func(p *play) { p.send(p.client(), p.read("get")) },
 	"refetches":   (*play).refetches,
 	"waits":       (*play).waits,
 	"loads":       (*play).loads,
@@ -41,6 +42,7 @@ func (p *play) client() *client {
 }
 
 func (p *play) connects() {
+	namespace := strings.TrimSuffix(p.namespace, elsewhere)
 	addresses, pool, l1 := p.proxies["network"].Addr(), "", time.Duration(0)
 	if spare := p.proxies["spare"]; spare != nil && p.flag("spare-server") {
 		addresses += "," + spare.Addr()
@@ -55,7 +57,7 @@ func (p *play) connects() {
 	c, url := p.start(), p.valkeyURL()
 	p.clients[p.actor] = c
 	p.send(c, command{
-		"op": "connect", "addresses": addresses, "namespace": p.namespace, "directory": testbed.TempDir(p.tb),
+		"op": "connect", "addresses": addresses, "namespace": namespace, "directory": testbed.TempDir(p.tb),
 		"timeout_ms": p.millis("timeout", patience/2), "ttl_ms": p.millis("ttl", time.Hour),
 		"stale_ms": p.millis("stale", 0), "stale_if_error_ms": p.millis("stale-if-error", 0), "beta": p.number("beta", 0),
 		"l1_ms": l1.Milliseconds(), "compress": p.flag("compress"),
@@ -68,10 +70,21 @@ func (p *play) connects() {
 
 // fetch's default wait outlasts the runner's patience, so a client that waits when it should not fails.
 func (p *play) fetch() command {
-	return command{
-		"op": "fetch", "keys": p.keys, "many": p.batched || len(p.keys) > 1, "wait_ms": p.millis("wait", 2*patience),
-		"require_fresh": p.flag("require-fresh"), "fallback": p.option("fallback", ""),
+	line := p.read("fetch")
+	maps.Copy(line, command{
+		"wait_ms": p.millis("wait", 2*patience), "require_fresh": p.flag("require-fresh"),
+		"fallback": p.option("fallback", ""), "end_with_parts": p.flag("end-with-parts"),
+	})
+	return line
+}
+
+// read has the fields that a fetch and a get share.
+func (p *play) read(op string) command {
+	line := command{"op": op, "keys": p.keys, "many": p.batched || len(p.keys) > 1, "nested": p.flag("nested"), "apart": p.flag("apart"), "namespace": ""}
+	if strings.HasSuffix(p.namespace, elsewhere) {
+		line["namespace"] = p.namespace
 	}
+	return line
 }
 
 // refetches fetches again and again while any key comes from one source. The
@@ -120,10 +133,12 @@ func (p *play) waits() {
 }
 
 func (p *play) loads() {
-	if keys := p.expect(p.client(), "loading").Keys; !slices.Equal(slices.Sorted(slices.Values(keys)), slices.Sorted(slices.Values(p.keys))) {
+	if keys := p.expect(p.client(), "loading").Keys; sorted(keys) != sorted(p.keys) {
 		p.fail("it loads %v", keys)
 	}
 }
+
+func sorted(words []string) string { return strings.Join(slices.Sorted(slices.Values(words)), " ") }
 
 func (p *play) returns() {
 	p.send(p.client(), loaded(command{"values": p.found(), "tags": p.words("tag"), "do_not_store": p.flag("do-not-store")}))
@@ -151,6 +166,8 @@ func (p *play) gets() {
 	results := done.Results
 	p.must(differs("the number of direct hits", done.Direct, p.number("direct", done.Direct)))
 	sources, stored := p.words("from"), p.option("stored", "")
+	_, tagged := p.options["tag"]
+	tags := sorted(p.words("tag"))
 	if len(results) != len(want) {
 		p.fail("it got %v", results)
 	}
@@ -161,6 +178,9 @@ func (p *play) gets() {
 		}
 		if stored != "" && got.Stored != (stored == "yes") {
 			p.fail("its result says stored: %t", got.Stored)
+		}
+		if tagged {
+			p.must(differs("the list of tags", sorted(got.Tags), tags))
 		}
 	}
 }

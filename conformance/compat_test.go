@@ -12,9 +12,9 @@ import (
 // inDoubt needs a client that marks its retries, and a server that reads the mark.
 const inDoubt = "retries/a retry that its key cannot recognise is in doubt"
 
-// inFirstRelease leaves out what the first release cannot do: it has neither scopes nor direct reads.
+// inFirstRelease leaves out what the first release cannot do: it has no scopes, direct reads or parts.
 func inFirstRelease(s scenario) bool {
-	return !strings.HasPrefix(s.name, "scopes/") && !s.readsDirectly()
+	return !strings.HasPrefix(s.name, "scopes/") && !s.readsDirectly() && !s.nests()
 }
 
 // corrected has the scenarios that a client of the first release fails, with the

@@ -25,7 +25,10 @@ func (p *play) awaitDirectReads(c *client) {
 		if _, err := p.cache.Put(p.ctx, &corralv1.PutRequest{Namespace: p.namespace, Key: key, Value: []byte("1"), Policy: &corralv1.Policy{TtlMs: 60_000}}); err != nil {
 			return err // It may be on a lost shard.
 		}
-		p.send(c, command{"op": "fetch", "keys": []string{key}, "many": false, "wait_ms": 0, "require_fresh": false, "fallback": ""})
+		p.send(c, command{
+			"op": "fetch", "keys": []string{key}, "many": false, "wait_ms": 0, "require_fresh": false, "fallback": "",
+			"end_with_parts": false, "nested": false, "apart": false, "namespace": "",
+		})
 		// A client with a short timeout may fall back on a busy machine.
 		if c.hear(patience) && c.said[0].Event == "loading" {
 			p.expect(c, "loading")

@@ -61,6 +61,7 @@ type result struct {
 	Value  json.RawMessage `json:"value"`
 	Source string          `json:"source"`
 	Stored bool            `json:"stored"`
+	Tags   []string        `json:"tags"`
 }
 
 // isFrom takes one source, or several as "l1|hit".

@@ -192,6 +192,7 @@ func (p *play) otherHears() {
 func (p *play) otherInvalidates() {
 	_, err := p.cache.Invalidate(p.ctx, &corralv1.InvalidateRequest{
 		Namespace: p.namespace, Keys: p.keys, Tags: p.words("tag"), All: p.flag("all"), Soft: p.flag("soft"),
+		SettleMs: p.millis("settle", 0),
 	})
 	p.must(err)
 }
@@ -210,7 +211,8 @@ func (p *play) inspect(key string) *corralv1.InspectResponse {
 
 // serverHas waits for entries, since a background refresh stores its value after its loader returns.
 func (p *play) serverHas() {
-	period, tags, gzipped := p.option("as", "fresh"), p.option("tag", ""), p.flag("gzipped")
+	period, tags, gzipped := p.option("as", "fresh"), sorted(p.words("tag")), p.flag("gzipped")
+	inherited, provisional, within := sorted(p.words("inherited")), p.flag("provisional"), p.millis("within", math.MaxInt64)
 	lifetimes := strings.Fields(p.option("lifetimes", ""))
 	for _, key := range p.keys {
 		var entry *corralv1.Entry
@@ -219,7 +221,12 @@ func (p *play) serverHas() {
 			return p.compare(key, entry, gzipped)
 		})
 		p.must(differs("the period", word(entry.GetFreshness(), "FRESHNESS_"), period))
-		p.must(differs("the list of tags", strings.Join(entry.GetTags(), " "), tags))
+		p.must(differs("the list of tags", sorted(entry.GetTags()), tags))
+		p.must(differs("the list of inherited tags", sorted(p.inspect(key).GetValue().GetInheritedTags()), inherited))
+		p.must(differs("that it is provisional", entry.ProvisionalMs != nil, provisional))
+		if entry.GetFreshForMs() > within {
+			p.fail("it is fresh for %d ms", entry.GetFreshForMs())
+		}
 		for i, ms := range []uint64{entry.GetAgeMs() + entry.GetFreshForMs(), entry.GetStaleForMs(), entry.GetStaleIfErrorForMs()}[:len(lifetimes)] {
 			want, err := time.ParseDuration(lifetimes[i])
 			p.must(err)

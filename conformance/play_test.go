@@ -23,6 +23,8 @@ const (
 	patience = 15 * time.Second
 	// notFound is the value that stands for "the origin has nothing under this key".
 	notFound = "(none)"
+	// elsewhere ends the name of a scenario's second namespace.
+	elsewhere = "-elsewhere"
 )
 
 // A deployment is what scenarios share: a Valkey, and a server on it.
@@ -88,6 +90,9 @@ func (d *deployment) play(tb testbed.TB, s scenario, c cast) {
 
 	for _, p.step = range s.steps {
 		p.options = maps.Clone(p.options)
+		if p.namespace = strings.TrimSuffix(p.namespace, elsewhere); p.flag("elsewhere") {
+			p.namespace += elsewhere
+		}
 		p.perform()
 		if len(p.options) > 0 {
 			p.fail("this step takes no option %v", p.options)
