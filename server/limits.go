@@ -61,7 +61,16 @@ func (limits) acquire(r *corralv1.AcquireLeaseRequest) error {
 }
 
 func (l limits) fill(r *corralv1.FillRequest) error {
-	return cmp.Or(checkName("key", r.Key), checkSize("value", len(r.Value), l.maxValue), checkPolicy(r.Policy), checkTags(r.Tags))
+	if int(r.InheritedTags) > len(r.Tags) {
+		return invalid("inherited_tags", "is %d; the limit is the number of tags, %d", r.InheritedTags, len(r.Tags))
+	}
+	return cmp.Or(
+		checkName("key", r.Key),
+		checkSize("value", len(r.Value), l.maxValue),
+		checkPolicy(r.Policy),
+		checkTags(r.Tags),
+		checkTime("provisional_ms", r.GetProvisionalMs(), maxLifetime),
+	)
 }
 
 func (limits) getStale(r *corralv1.GetStaleRequest) error { return checkName("key", r.Key) }

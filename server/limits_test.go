@@ -82,6 +82,12 @@ func TestEachLimitHoldsAtItsEdgeAndIsNamedPastIt(t *testing.T) {
 		{"tags", 1024, func(n int) proto.Message {
 			return &v1.IncrementRequest{Key: "n", Tags: []string{text(n)}, Policy: aMinute()}
 		}},
+		{"inherited_tags", 2, func(n int) proto.Message {
+			return &v1.FillRequest{Key: "k", LeaseToken: unknownToken, Tags: distinct(2), InheritedTags: uint32(n), Policy: aMinute()}
+		}},
+		{"provisional_ms", tenYears, func(n int) proto.Message {
+			return &v1.FillRequest{Key: "k", LeaseToken: unknownToken, ProvisionalMs: new(uint64(n)), Policy: aMinute()}
+		}},
 		{"policy.ttl_ms", tenYears, func(n int) proto.Message { return put(&v1.Policy{TtlMs: uint64(n)}) }},
 		{"policy.stale_ms", tenYears, func(n int) proto.Message { return put(&v1.Policy{TtlMs: 1, StaleMs: uint64(n)}) }},
 		{"policy.stale_if_error_ms", tenYears, func(n int) proto.Message { return put(&v1.Policy{TtlMs: 1, StaleIfErrorMs: uint64(n)}) }},

@@ -227,7 +227,8 @@ type Value struct {
 	Restamped bool `protobuf:"varint,13,opt,name=restamped,proto3" json:"restamped,omitempty"`
 	// If not 0, the value counts as soft-invalidated from then on: it was built during a
 	// settle time, or from parts whose tags it lacks. fresh_ms ends no later.
-	ProvisionalUntil int64 `protobuf:"varint,14,opt,name=provisional_until,json=provisionalUntil,proto3" json:"provisional_until,omitempty"`
+	// It is absent only if the value's server did not know of provisional values.
+	ProvisionalUntil *int64 `protobuf:"varint,14,opt,name=provisional_until,json=provisionalUntil,proto3,oneof" json:"provisional_until,omitempty"`
 	// How many of the last tags come only from its parts.
 	InheritedTags uint32 `protobuf:"varint,15,opt,name=inherited_tags,json=inheritedTags,proto3" json:"inherited_tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -356,8 +357,8 @@ func (x *Value) GetRestamped() bool {
 }
 
 func (x *Value) GetProvisionalUntil() int64 {
-	if x != nil {
-		return x.ProvisionalUntil
+	if x != nil && x.ProvisionalUntil != nil {
+		return *x.ProvisionalUntil
 	}
 	return 0
 }
@@ -990,7 +991,7 @@ const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	"\finvalidation\x18\r \x01(\v2\x1e.corral.stored.v1.InvalidationR\finvalidation\x12\x1d\n" +
 	"\n" +
 	"min_reader\x18\x0e \x01(\rR\tminReader\x12\x1a\n" +
-	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"\xea\x03\n" +
+	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"\x85\x04\n" +
 	"\x05Value\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x06R\aversion\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1b\n" +
@@ -1006,10 +1007,11 @@ const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	" \x01(\v2\x17.corral.stored.v1.StampR\x05stamp\x12\x18\n" +
 	"\acounter\x18\v \x01(\bR\acounter\x12\x16\n" +
 	"\x06writer\x18\f \x01(\tR\x06writer\x12\x1c\n" +
-	"\trestamped\x18\r \x01(\bR\trestamped\x12+\n" +
-	"\x11provisional_until\x18\x0e \x01(\x03R\x10provisionalUntil\x12%\n" +
+	"\trestamped\x18\r \x01(\bR\trestamped\x120\n" +
+	"\x11provisional_until\x18\x0e \x01(\x03H\x01R\x10provisionalUntil\x88\x01\x01\x12%\n" +
 	"\x0einherited_tags\x18\x0f \x01(\rR\rinheritedTagsB\r\n" +
-	"\v_rebuild_ms\"C\n" +
+	"\v_rebuild_msB\x14\n" +
+	"\x12_provisional_until\"C\n" +
 	"\x05Stamp\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\"\xc5\x02\n" +

@@ -106,7 +106,7 @@ func (r *Record) Decide(w *Want, m Moment) Decision {
 	case s.period >= refresh.Stale, s.period == refresh.StaleIfError && r.Backoff != nil:
 		return Decision{Answer, response}
 	case passing, w.Insist:
-		return w.pass()
+		return r.pass(w, m)
 	case held:
 		return Decision{Wait, response}
 	default:
@@ -118,8 +118,13 @@ func (r *Record) Decide(w *Want, m Moment) Decision {
 	}
 }
 
-func (w *Want) pass() Decision {
-	response := &corralv1.AcquireLeaseResponse{Outcome: corralv1.Outcome_OUTCOME_PASS}
+// Pass tells a caller to load without a lease.
+func (r *Record) Pass(now int64) *corralv1.AcquireLeaseResponse {
+	return &corralv1.AcquireLeaseResponse{Outcome: corralv1.Outcome_OUTCOME_PASS, ProvisionalMs: timeTo(r.keySettles(now), now)}
+}
+
+func (r *Record) pass(w *Want, m Moment) Decision {
+	response := r.Pass(m.Now)
 	if w.FillPasses {
 		return Decision{Permit, response}
 	}
@@ -138,7 +143,7 @@ func (r *Record) usable(w *Want, m Moment) standing {
 	case r.Incarnation != w.first.incarnation || r.Filled > w.first.newest:
 		// Fencing rule 4. The value's lease was granted after this call began, so
 		// no write that the call must see is newer. It has no lifetime left.
-		return standing{period: refresh.Fresh}
+		return standing{period: refresh.Fresh, provisional: s.provisional}
 	case w.RequireFresh:
 		return standing{}
 	default:

@@ -34,7 +34,8 @@ const directRule = "A direct reader serves a record only if all of these hold, a
 	"of the field v or V (absent: 0). filled is above soft_fence and hard_fence. now_ms is before stored_at + fresh_ms. " +
 	"With tags, a ledger that was read after the call began also has the stamp's incarnation, which is not 0; the stamp's counter is " +
 	"at least the floor, the watermark and each tag's s: and h: score; and, if the value has a rebuild_ms, (stored_at - rebuild_ms) is at least each tag's " +
-	"u: score and, unless the value is restamped, the floor, both divided by 1,000 and rounded down. Scores count without their sign, and an absent one as 0."
+	"u: score and, unless the value is restamped, the floor, both divided by 1,000 and rounded down. Scores count without their sign, and an absent one as 0. " +
+	"For a part of another value, the value's provisional_until must also be 0 or absent and, if it has a rebuild_ms, (stored_at - rebuild_ms) at least the record's settle_until."
 
 // reading is what a reader finds in Valkey. Each case changes one thing in a fresh entry.
 type reading struct {
@@ -106,6 +107,14 @@ var readings = []struct {
 		r.ProtoReflect().SetUnknown(later)
 		r.Value.ProtoReflect().SetUnknown(later)
 	}},
+	{"known not to be provisional", true, func(r *reading) { r.Value.ProvisionalUntil = new(int64(0)) }},
+	{"provisional", true, func(r *reading) { r.Value.ProvisionalUntil = new(int64(storedAt + 60_000)) }},
+	{"a provisional counter", true, func(r *reading) {
+		r.Value.ProvisionalUntil, r.Value.RebuildMs, r.Value.Counter = new(int64(storedAt+90_000)), nil, true
+	}},
+	{"rebuilt once its key had settled", true, func(r *reading) { r.SettleUntil = storedAt - 200 }},
+	{"filled by the first release while its key settled", true, func(r *reading) { r.SettleUntil = storedAt + 60_000 }},
+	{"put while its key settled", true, func(r *reading) { r.SettleUntil, r.Value.RebuildMs = storedAt+60_000, nil }},
 	{"for this reader", true, func(r *reading) { r.MinReader = 1 }},
 	{"for a later reader", false, func(r *reading) { r.MinReader = 2 }},
 	{"expired", false, func(r *reading) { r.Now = storedAt + 60_000 }},
@@ -125,6 +134,7 @@ var readings = []struct {
 	}},
 
 	{"tags that were never invalidated", true, func(r *reading) { r.tagged(store.Mark{}) }},
+	{"an inherited tag", true, func(r *reading) { r.tagged(store.Mark{}); r.Value.InheritedTags = 1 }},
 	{"a stamp from before any invalidation", true, func(r *reading) { r.tagged(store.Mark{}).Counter, r.Value.Stamp.Counter = 0, 0 }},
 	{"a tag invalidated before the rebuild", true, func(r *reading) { r.tagged(store.Mark{Soft: stamp, Hard: stamp}) }},
 	{"a tag soft-invalidated since", false, func(r *reading) { r.tagged(store.Mark{Soft: stamp + 1}) }},
@@ -211,11 +221,13 @@ func TestTheVectorsOfDirectReadsAreWhatTheServersRulesSay(t *testing.T) {
 			Now        int64            `json:"now_ms"`
 			Entry      map[string]any   `json:"entry"`
 			MayRefresh bool             `json:"may_refresh"`
+			AsPart     bool             `json:"as_part"`
 		}{Name: c.name, M: hex.EncodeToString(append(binary.BigEndian.AppendUint64(nil, r.revision), meta...)), Ledger: scores(r.Ledger), Now: r.Now, MayRefresh: mayRefresh}
 		if r.Bytes != nil {
 			vector.V = new(string(r.Bytes))
 		}
 		if hit != nil {
+			vector.AsPart = hit.ProvisionalMs == nil
 			vector.Entry = map[string]any{
 				"version": asJSON(t, hit.Version), "not_found": hit.NotFound, "counter": hit.Counter, "tags": append([]string{}, hit.Tags...),
 				"age_ms": hit.AgeMs, "rebuild_ms": hit.RebuildMs,
@@ -230,6 +242,7 @@ func TestTheVectorsOfDirectReadsAreWhatTheServersRulesSay(t *testing.T) {
 		"v":           "Its field v; null if it has none.",
 		"ledger":      "The members of the namespace's ledger, with their scores.",
 		"entry":       "What is served, as a server's Entry would describe it, with the version as decimal text; null if a server must be asked.",
+		"as_part":     "Whether the entry may also be served as a part of another value. If not, it is provisional, and a server must be asked for its end.",
 		"may_refresh": "Whether a served entry draws for an early refresh: not while now_ms is before its lease's live_until, its back-off's retry_at or pass_until.",
 	})
 	want := []byte("{\n  \"rule\": " + asJSON(t, directRule) + ",\n  \"fields\": " + fields + ",\n  \"cases\": [\n" + strings.Join(cases, ",\n") + "\n  ]\n}\n")

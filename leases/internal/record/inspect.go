@@ -30,6 +30,8 @@ func (r *Record) Inspect(m Moment) *corralv1.InspectResponse {
 			RebuildMs:         value.RebuildMs,
 			Tags:              value.Tags,
 			Writer:            value.Writer,
+			InheritedTags:     value.Tags[len(value.Tags)-min(len(value.Tags), int(value.InheritedTags)):],
+			ProvisionalMs:     timeTo(s.provisional, m.Now),
 		}
 	}
 	if backoff := r.Backoff; backoff != nil {

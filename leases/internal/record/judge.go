@@ -43,6 +43,8 @@ type standing struct {
 	fence  fence
 	life   refresh.Lifetime
 	period refresh.Period
+	// provisional is when the value comes to count as soft-invalidated; 0 for never.
+	provisional int64
 }
 
 func lifetimeOf(value *stored.Value) refresh.Lifetime {
@@ -54,14 +56,16 @@ func (r *Record) judge(m Moment) standing {
 	if r.Value == nil {
 		return standing{}
 	}
-	s := standing{fence: max(r.keyFence(), tagFence(r.Value, m.Ledger)), life: lifetimeOf(r.Value)}
+	s := standing{fence: max(r.keyFence(), tagFence(r.Value, m.Ledger)), life: lifetimeOf(r.Value), provisional: r.provisionalEnd(m.Ledger)}
 	switch s.fence {
 	case hardFence:
 		return s
 	case softFence:
 		s.life = s.life.Softened(m.Now)
 	case unfenced:
-		s.life = settleTags(s.life, r.Value, m.Ledger)
+		if s.provisional != 0 {
+			s.life = s.life.CutShort(max(s.provisional, r.Value.StoredAt))
+		}
 	}
 	s.period = s.life.Period(m.Now)
 	return s
@@ -100,25 +104,6 @@ func tagFence(value *stored.Value, ledger store.Ledger) fence {
 	return strongest
 }
 
-// settleTags cuts short a value whose lease was granted while one of its tags settled.
-func settleTags(life refresh.Lifetime, value *stored.Value, ledger store.Ledger) refresh.Lifetime {
-	if value.RebuildMs == nil {
-		return life
-	}
-	grantedAt := value.StoredAt - int64(*value.RebuildMs)
-	for _, tag := range value.Tags {
-		if end := ledger.Marks[tag].SettleUntil; grantedAt < end {
-			life = life.CutShort(max(end, value.StoredAt))
-		}
-	}
-	// A trimmed settle mark lifts the floor to its end, so the floor stands in for it,
-	// whatever its tag. Only a floor that was in the future at the grant has any effect.
-	if end := int64(ledger.Floor / 1000); grantedAt < end && !value.Restamped {
-		life = life.CutShort(max(end, value.StoredAt))
-	}
-	return life
-}
-
 var freshnessOf = [...]corralv1.Freshness{
 	refresh.Fresh:        corralv1.Freshness_FRESHNESS_FRESH,
 	refresh.Stale:        corralv1.Freshness_FRESHNESS_STALE,
@@ -148,6 +133,9 @@ func (r *Record) entry(s standing, now int64) *corralv1.Entry {
 		RebuildMs: r.Value.GetRebuildMs(),
 		Tags:      r.Value.Tags,
 		Counter:   r.Value.Counter,
+
+		Expired:       r.merelyExpired(s, now),
+		ProvisionalMs: timeTo(s.provisional, now),
 	}
 	entry.FreshForMs, entry.StaleForMs, entry.StaleIfErrorForMs = s.life.Left(now)
 	return entry

@@ -30,22 +30,31 @@ func (r *Record) Fill(t Token, request *corralv1.FillRequest, m Moment) Filled {
 		f.Response.RebuildMs = refresh.Between(f.Ended.GrantedAt, m.Now)
 		r.Backoff = nil
 	}
+	// A lease that is no longer known may have been granted during any settle time.
+	grantedAt := f.Ended.GetGrantedAt()
+	end := r.keySettles(grantedAt)
+	if request.ProvisionalMs != nil {
+		end = earlier(end, m.Now+int64(*request.ProvisionalMs))
+	}
 	switch {
 	case f.Ended != nil && t.number > r.Filled:
 		f.Overwrote = r.judge(m).period != refresh.Gone
 		value := newValue(request.Policy, request.Tags, f.Ended.Stamp, m)
 		value.Version, value.NotFound, value.Writer = t.version, request.NotFound, f.Ended.Holder
-		value.RebuildMs = new(f.Response.RebuildMs)
-		if f.Ended.GrantedAt < r.SettleUntil {
-			value.FreshMs = min(value.FreshMs, refresh.Between(m.Now, r.SettleUntil))
-		}
+		value.RebuildMs, value.InheritedTags = new(f.Response.RebuildMs), request.InheritedTags
+		endAt(value, end)
 		r.setValue(t.number, value, request.Value)
 	case r.HoldsValueOf(t):
 		// A repeat: the first attempt may have failed before it told anyone.
 		f.Overwrote, f.Response.RebuildMs = true, r.Value.GetRebuildMs()
 	}
 
-	switch s := r.judge(m); {
+	s := r.judge(m)
+	if end = earlier(end, tagsSettle(request.Tags, grantedAt, false, m.Ledger)); r.HoldsValueOf(t) {
+		end = s.provisional
+	}
+	f.Response.ProvisionalMs = timeTo(end, m.Now)
+	switch {
 	case r.HoldsValueOf(t) && s.fence == unfenced:
 		f.Response.Result, f.Response.Version = corralv1.FillResult_FILL_RESULT_STORED, t.version
 		f.Response.FreshForMs, _, _ = s.life.Left(m.Now)

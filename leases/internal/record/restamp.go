@@ -11,13 +11,13 @@ func (r *Record) NeedsRestamp(m Moment) bool {
 
 // Restamp moves the value's stamp up to the ledger's counter, if it needs that. None
 // of its tags was invalidated in between, so its standing is the same at either stamp.
-// The settle marks that cut its life short may then be trimmed, so the cut is kept in it.
+// The settle marks that make it provisional may then be trimmed, so their end is kept in it.
 func (r *Record) Restamp(m Moment) bool {
 	if !r.NeedsRestamp(m) {
 		return false
 	}
 	value := r.Value
-	life := settleTags(lifetimeOf(value), value, m.Ledger)
-	value.FreshMs, value.Stamp, value.Restamped = refresh.Between(value.StoredAt, life.FreshUntil), m.stamp(), true
+	endAt(value, r.provisionalEnd(m.Ledger))
+	value.Stamp, value.Restamped = m.stamp(), true
 	return true
 }

@@ -33,6 +33,8 @@ func newValue(policy *corralv1.Policy, tags []string, stamp *stored.Stamp, m Mom
 		FreshMs:        refresh.Jitter(policy.TtlMs, jitter, m.fraction()),
 		StaleMs:        policy.StaleMs,
 		StaleIfErrorMs: policy.StaleIfErrorMs,
+
+		ProvisionalUntil: new(int64(0)),
 	}
 	if len(tags) > 0 {
 		value.Tags, value.Stamp = tags, stamp
@@ -113,7 +115,7 @@ func (r *Record) Increment(request *corralv1.IncrementRequest, writer string, m 
 		}
 		value = r.Value
 		value.Version, value.RebuildMs = m.version(), nil
-		value.FreshMs = refresh.Between(value.StoredAt, s.life.FreshUntil)
+		endAt(value, s.provisional)
 	} else {
 		if request.Policy == nil {
 			return 0, false, ErrNoPolicy

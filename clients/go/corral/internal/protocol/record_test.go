@@ -25,6 +25,7 @@ func TestRecordsAreJudgedAsTheVectorsSay(t *testing.T) {
 		Now        int64 `json:"now_ms"`
 		Entry      *json.RawMessage
 		MayRefresh bool `json:"may_refresh"`
+		AsPart     bool `json:"as_part"`
 	},
 	) {
 		m, err := hex.DecodeString(c.M)
