@@ -70,7 +70,13 @@ func (s *cacheService) Fill(ctx context.Context, request *corralv1.FillRequest) 
 }
 
 func (s *cacheService) GetStale(ctx context.Context, request *corralv1.GetStaleRequest) (*corralv1.GetStaleResponse, error) {
-	return single(ctx, request, s.limits.getStale, s.getStale)
+	response, err := single(ctx, request, s.limits.getStale, s.getStale)
+	if err != nil || len(request.HistoryOfTags) == 0 {
+		return response, err
+	}
+	namespace, _ := namespaceOf(request.Namespace) // single has checked it
+	response.History, err = s.coordinator.TagHistory(ctx, namespace, request.HistoryOfTags)
+	return response, toStatus(err)
 }
 
 func (s *cacheService) Put(ctx context.Context, request *corralv1.PutRequest) (*corralv1.PutResponse, error) {

@@ -73,7 +73,9 @@ func (l limits) fill(r *corralv1.FillRequest) error {
 	)
 }
 
-func (limits) getStale(r *corralv1.GetStaleRequest) error { return checkName("key", r.Key) }
+func (limits) getStale(r *corralv1.GetStaleRequest) error {
+	return cmp.Or(checkName("key", r.Key), checkTags(r.HistoryOfTags))
+}
 
 func (l limits) put(r *corralv1.PutRequest) error {
 	return cmp.Or(

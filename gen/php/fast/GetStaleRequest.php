@@ -17,6 +17,12 @@ final class GetStaleRequest
         public string $namespace = '',
         /** From 1 to 1,024 bytes. */
         public string $key = '',
+        /**
+         * Also asks when any of these tags, at most 10,000, was last invalidated. Ignored in a batch.
+         *
+         * @var list<string>
+         */
+        public array $historyOfTags = [],
     ) {
     }
 
@@ -29,6 +35,9 @@ final class GetStaleRequest
         }
         if ($this->key !== '') {
             $bytes .= "\x12" . Wire::text($this->key, 'key');
+        }
+        foreach ($this->historyOfTags as $item) {
+            $bytes .= "\x1a" . Wire::text($item, 'history_of_tags');
         }
 
         return $bytes;
@@ -50,6 +59,9 @@ final class GetStaleRequest
                     break;
                 case 18:
                     $message->key = Wire::readBytes($bytes, $at);
+                    break;
+                case 26:
+                    $message->historyOfTags[] = Wire::readBytes($bytes, $at);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

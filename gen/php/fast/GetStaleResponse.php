@@ -15,6 +15,8 @@ final class GetStaleResponse
     public function __construct(
         /** Absent on a miss. */
         public ?Entry $entry = null,
+        /** Present if history_of_tags was set, unless the server is of the first release. */
+        public ?TagHistory $history = null,
     ) {
     }
 
@@ -24,6 +26,9 @@ final class GetStaleResponse
         $bytes = '';
         if ($this->entry !== null) {
             $bytes .= "\x0a" . Wire::bytes($this->entry->encode());
+        }
+        if ($this->history !== null) {
+            $bytes .= "\x12" . Wire::bytes($this->history->encode());
         }
 
         return $bytes;
@@ -42,6 +47,9 @@ final class GetStaleResponse
             switch ($tag = Wire::readVarint($bytes, $at)) {
                 case 10:
                     $message->entry = Entry::decode(Wire::readBytes($bytes, $at), $message->entry);
+                    break;
+                case 18:
+                    $message->history = TagHistory::decode(Wire::readBytes($bytes, $at), $message->history);
                     break;
                 default:
                     Wire::skip($bytes, $at, $tag);

@@ -675,7 +675,9 @@ type GetStaleRequest struct {
 	// Letters, digits, ".", "_" and "-", at most 64; empty means "default".
 	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// From 1 to 1,024 bytes.
-	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Also asks when any of these tags, at most 10,000, was last invalidated. Ignored in a batch.
+	HistoryOfTags []string `protobuf:"bytes,3,rep,name=history_of_tags,json=historyOfTags,proto3" json:"history_of_tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -724,11 +726,20 @@ func (x *GetStaleRequest) GetKey() string {
 	return ""
 }
 
+func (x *GetStaleRequest) GetHistoryOfTags() []string {
+	if x != nil {
+		return x.HistoryOfTags
+	}
+	return nil
+}
+
 // GetStaleResponse is the key's entry.
 type GetStaleResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent on a miss.
-	Entry         *Entry `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	Entry *Entry `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	// Present if history_of_tags was set, unless the server is of the first release.
+	History       *TagHistory `protobuf:"bytes,2,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -770,6 +781,79 @@ func (x *GetStaleResponse) GetEntry() *Entry {
 	return nil
 }
 
+func (x *GetStaleResponse) GetHistory() *TagHistory {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+// TagHistory is for judging a value that was built without a lease, such as a page
+// from a build. Take a lease before asking: it fences the invalidations that come later.
+type TagHistory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the tag ledger; empty if there is none. A ledger that is lost and made
+	// again has another name, and knows nothing of earlier invalidations.
+	Ledger string `protobuf:"bytes,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	// Time since the last soft invalidation, if any. A settle time counts as one until it ends.
+	SoftAgoMs *uint64 `protobuf:"varint,2,opt,name=soft_ago_ms,json=softAgoMs,proto3,oneof" json:"soft_ago_ms,omitempty"`
+	// Time since the last hard invalidation, if any. What the ledger has trimmed counts as one.
+	HardAgoMs     *uint64 `protobuf:"varint,3,opt,name=hard_ago_ms,json=hardAgoMs,proto3,oneof" json:"hard_ago_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TagHistory) Reset() {
+	*x = TagHistory{}
+	mi := &file_corral_v1_cache_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TagHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TagHistory) ProtoMessage() {}
+
+func (x *TagHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_corral_v1_cache_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TagHistory.ProtoReflect.Descriptor instead.
+func (*TagHistory) Descriptor() ([]byte, []int) {
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TagHistory) GetLedger() string {
+	if x != nil {
+		return x.Ledger
+	}
+	return ""
+}
+
+func (x *TagHistory) GetSoftAgoMs() uint64 {
+	if x != nil && x.SoftAgoMs != nil {
+		return *x.SoftAgoMs
+	}
+	return 0
+}
+
+func (x *TagHistory) GetHardAgoMs() uint64 {
+	if x != nil && x.HardAgoMs != nil {
+		return *x.HardAgoMs
+	}
+	return 0
+}
+
 // InvalidateRequest names what is out of date: at least one of keys, tags and all.
 type InvalidateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -793,7 +877,7 @@ type InvalidateRequest struct {
 
 func (x *InvalidateRequest) Reset() {
 	*x = InvalidateRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[6]
+	mi := &file_corral_v1_cache_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +889,7 @@ func (x *InvalidateRequest) String() string {
 func (*InvalidateRequest) ProtoMessage() {}
 
 func (x *InvalidateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[6]
+	mi := &file_corral_v1_cache_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +902,7 @@ func (x *InvalidateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvalidateRequest.ProtoReflect.Descriptor instead.
 func (*InvalidateRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{6}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *InvalidateRequest) GetNamespace() string {
@@ -874,7 +958,7 @@ type InvalidateResponse struct {
 
 func (x *InvalidateResponse) Reset() {
 	*x = InvalidateResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[7]
+	mi := &file_corral_v1_cache_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +970,7 @@ func (x *InvalidateResponse) String() string {
 func (*InvalidateResponse) ProtoMessage() {}
 
 func (x *InvalidateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[7]
+	mi := &file_corral_v1_cache_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +983,7 @@ func (x *InvalidateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvalidateResponse.ProtoReflect.Descriptor instead.
 func (*InvalidateResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{7}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *InvalidateResponse) GetExisted() uint32 {
@@ -930,7 +1014,7 @@ type ReleaseLeaseRequest struct {
 
 func (x *ReleaseLeaseRequest) Reset() {
 	*x = ReleaseLeaseRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[8]
+	mi := &file_corral_v1_cache_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1026,7 @@ func (x *ReleaseLeaseRequest) String() string {
 func (*ReleaseLeaseRequest) ProtoMessage() {}
 
 func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[8]
+	mi := &file_corral_v1_cache_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1039,7 @@ func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{8}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReleaseLeaseRequest) GetNamespace() string {
@@ -1002,7 +1086,7 @@ type ReleaseLeaseResponse struct {
 
 func (x *ReleaseLeaseResponse) Reset() {
 	*x = ReleaseLeaseResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[9]
+	mi := &file_corral_v1_cache_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1098,7 @@ func (x *ReleaseLeaseResponse) String() string {
 func (*ReleaseLeaseResponse) ProtoMessage() {}
 
 func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[9]
+	mi := &file_corral_v1_cache_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1111,7 @@ func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{9}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{10}
 }
 
 // Lease names a granted lease.
@@ -1045,7 +1129,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_corral_v1_cache_proto_msgTypes[10]
+	mi := &file_corral_v1_cache_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1141,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[10]
+	mi := &file_corral_v1_cache_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1154,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{10}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lease) GetKey() string {
@@ -1113,7 +1197,7 @@ type HoldLeaseRequest struct {
 
 func (x *HoldLeaseRequest) Reset() {
 	*x = HoldLeaseRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[11]
+	mi := &file_corral_v1_cache_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1209,7 @@ func (x *HoldLeaseRequest) String() string {
 func (*HoldLeaseRequest) ProtoMessage() {}
 
 func (x *HoldLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[11]
+	mi := &file_corral_v1_cache_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1222,7 @@ func (x *HoldLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldLeaseRequest.ProtoReflect.Descriptor instead.
 func (*HoldLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{11}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HoldLeaseRequest) GetNamespace() string {
@@ -1180,7 +1264,7 @@ type HoldLeaseResponse struct {
 
 func (x *HoldLeaseResponse) Reset() {
 	*x = HoldLeaseResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[12]
+	mi := &file_corral_v1_cache_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1276,7 @@ func (x *HoldLeaseResponse) String() string {
 func (*HoldLeaseResponse) ProtoMessage() {}
 
 func (x *HoldLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[12]
+	mi := &file_corral_v1_cache_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1289,7 @@ func (x *HoldLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldLeaseResponse.ProtoReflect.Descriptor instead.
 func (*HoldLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{12}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HoldLeaseResponse) GetLostKeys() []string {
@@ -1229,7 +1313,7 @@ type SubscribeRequest struct {
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[13]
+	mi := &file_corral_v1_cache_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1325,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[13]
+	mi := &file_corral_v1_cache_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1338,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{13}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SubscribeRequest) GetNamespace() string {
@@ -1292,7 +1376,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[14]
+	mi := &file_corral_v1_cache_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1388,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[14]
+	mi := &file_corral_v1_cache_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1401,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{14}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SubscribeResponse) GetReset_() bool {
@@ -1382,7 +1466,7 @@ type PutRequest struct {
 
 func (x *PutRequest) Reset() {
 	*x = PutRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[15]
+	mi := &file_corral_v1_cache_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1478,7 @@ func (x *PutRequest) String() string {
 func (*PutRequest) ProtoMessage() {}
 
 func (x *PutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[15]
+	mi := &file_corral_v1_cache_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1491,7 @@ func (x *PutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutRequest.ProtoReflect.Descriptor instead.
 func (*PutRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{15}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PutRequest) GetNamespace() string {
@@ -1479,7 +1563,7 @@ type PutResponse struct {
 
 func (x *PutResponse) Reset() {
 	*x = PutResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[16]
+	mi := &file_corral_v1_cache_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1575,7 @@ func (x *PutResponse) String() string {
 func (*PutResponse) ProtoMessage() {}
 
 func (x *PutResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[16]
+	mi := &file_corral_v1_cache_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1588,7 @@ func (x *PutResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutResponse.ProtoReflect.Descriptor instead.
 func (*PutResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{16}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PutResponse) GetStored() bool {
@@ -1545,7 +1629,7 @@ type IncrementRequest struct {
 
 func (x *IncrementRequest) Reset() {
 	*x = IncrementRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[17]
+	mi := &file_corral_v1_cache_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1641,7 @@ func (x *IncrementRequest) String() string {
 func (*IncrementRequest) ProtoMessage() {}
 
 func (x *IncrementRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[17]
+	mi := &file_corral_v1_cache_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1654,7 @@ func (x *IncrementRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IncrementRequest.ProtoReflect.Descriptor instead.
 func (*IncrementRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{17}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *IncrementRequest) GetNamespace() string {
@@ -1633,7 +1717,7 @@ type IncrementResponse struct {
 
 func (x *IncrementResponse) Reset() {
 	*x = IncrementResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[18]
+	mi := &file_corral_v1_cache_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1729,7 @@ func (x *IncrementResponse) String() string {
 func (*IncrementResponse) ProtoMessage() {}
 
 func (x *IncrementResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[18]
+	mi := &file_corral_v1_cache_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1742,7 @@ func (x *IncrementResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IncrementResponse.ProtoReflect.Descriptor instead.
 func (*IncrementResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{18}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *IncrementResponse) GetValue() int64 {
@@ -1686,7 +1770,7 @@ type BatchAcquireLeaseRequest struct {
 
 func (x *BatchAcquireLeaseRequest) Reset() {
 	*x = BatchAcquireLeaseRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[19]
+	mi := &file_corral_v1_cache_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1782,7 @@ func (x *BatchAcquireLeaseRequest) String() string {
 func (*BatchAcquireLeaseRequest) ProtoMessage() {}
 
 func (x *BatchAcquireLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[19]
+	mi := &file_corral_v1_cache_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1795,7 @@ func (x *BatchAcquireLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchAcquireLeaseRequest.ProtoReflect.Descriptor instead.
 func (*BatchAcquireLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{19}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *BatchAcquireLeaseRequest) GetNamespace() string {
@@ -1753,7 +1837,7 @@ type BatchAcquireLeaseResponse struct {
 
 func (x *BatchAcquireLeaseResponse) Reset() {
 	*x = BatchAcquireLeaseResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[20]
+	mi := &file_corral_v1_cache_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1765,7 +1849,7 @@ func (x *BatchAcquireLeaseResponse) String() string {
 func (*BatchAcquireLeaseResponse) ProtoMessage() {}
 
 func (x *BatchAcquireLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[20]
+	mi := &file_corral_v1_cache_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1778,7 +1862,7 @@ func (x *BatchAcquireLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchAcquireLeaseResponse.ProtoReflect.Descriptor instead.
 func (*BatchAcquireLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{20}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *BatchAcquireLeaseResponse) GetResults() []*BatchAcquireLeaseResult {
@@ -1804,7 +1888,7 @@ type BatchAcquireLeaseResult struct {
 
 func (x *BatchAcquireLeaseResult) Reset() {
 	*x = BatchAcquireLeaseResult{}
-	mi := &file_corral_v1_cache_proto_msgTypes[21]
+	mi := &file_corral_v1_cache_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +1900,7 @@ func (x *BatchAcquireLeaseResult) String() string {
 func (*BatchAcquireLeaseResult) ProtoMessage() {}
 
 func (x *BatchAcquireLeaseResult) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[21]
+	mi := &file_corral_v1_cache_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +1913,7 @@ func (x *BatchAcquireLeaseResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchAcquireLeaseResult.ProtoReflect.Descriptor instead.
 func (*BatchAcquireLeaseResult) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{21}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *BatchAcquireLeaseResult) GetResult() isBatchAcquireLeaseResult_Result {
@@ -1888,7 +1972,7 @@ type BatchFillRequest struct {
 
 func (x *BatchFillRequest) Reset() {
 	*x = BatchFillRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[22]
+	mi := &file_corral_v1_cache_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +1984,7 @@ func (x *BatchFillRequest) String() string {
 func (*BatchFillRequest) ProtoMessage() {}
 
 func (x *BatchFillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[22]
+	mi := &file_corral_v1_cache_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +1997,7 @@ func (x *BatchFillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchFillRequest.ProtoReflect.Descriptor instead.
 func (*BatchFillRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{22}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BatchFillRequest) GetNamespace() string {
@@ -1941,7 +2025,7 @@ type BatchFillResponse struct {
 
 func (x *BatchFillResponse) Reset() {
 	*x = BatchFillResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[23]
+	mi := &file_corral_v1_cache_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1953,7 +2037,7 @@ func (x *BatchFillResponse) String() string {
 func (*BatchFillResponse) ProtoMessage() {}
 
 func (x *BatchFillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[23]
+	mi := &file_corral_v1_cache_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1966,7 +2050,7 @@ func (x *BatchFillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchFillResponse.ProtoReflect.Descriptor instead.
 func (*BatchFillResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{23}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BatchFillResponse) GetResults() []*BatchFillResult {
@@ -1992,7 +2076,7 @@ type BatchFillResult struct {
 
 func (x *BatchFillResult) Reset() {
 	*x = BatchFillResult{}
-	mi := &file_corral_v1_cache_proto_msgTypes[24]
+	mi := &file_corral_v1_cache_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2088,7 @@ func (x *BatchFillResult) String() string {
 func (*BatchFillResult) ProtoMessage() {}
 
 func (x *BatchFillResult) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[24]
+	mi := &file_corral_v1_cache_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2101,7 @@ func (x *BatchFillResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchFillResult.ProtoReflect.Descriptor instead.
 func (*BatchFillResult) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{24}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BatchFillResult) GetResult() isBatchFillResult_Result {
@@ -2076,7 +2160,7 @@ type BatchGetStaleRequest struct {
 
 func (x *BatchGetStaleRequest) Reset() {
 	*x = BatchGetStaleRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[25]
+	mi := &file_corral_v1_cache_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2088,7 +2172,7 @@ func (x *BatchGetStaleRequest) String() string {
 func (*BatchGetStaleRequest) ProtoMessage() {}
 
 func (x *BatchGetStaleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[25]
+	mi := &file_corral_v1_cache_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2101,7 +2185,7 @@ func (x *BatchGetStaleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchGetStaleRequest.ProtoReflect.Descriptor instead.
 func (*BatchGetStaleRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{25}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BatchGetStaleRequest) GetNamespace() string {
@@ -2129,7 +2213,7 @@ type BatchGetStaleResponse struct {
 
 func (x *BatchGetStaleResponse) Reset() {
 	*x = BatchGetStaleResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[26]
+	mi := &file_corral_v1_cache_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2141,7 +2225,7 @@ func (x *BatchGetStaleResponse) String() string {
 func (*BatchGetStaleResponse) ProtoMessage() {}
 
 func (x *BatchGetStaleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[26]
+	mi := &file_corral_v1_cache_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2154,7 +2238,7 @@ func (x *BatchGetStaleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchGetStaleResponse.ProtoReflect.Descriptor instead.
 func (*BatchGetStaleResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{26}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *BatchGetStaleResponse) GetResults() []*BatchGetStaleResult {
@@ -2180,7 +2264,7 @@ type BatchGetStaleResult struct {
 
 func (x *BatchGetStaleResult) Reset() {
 	*x = BatchGetStaleResult{}
-	mi := &file_corral_v1_cache_proto_msgTypes[27]
+	mi := &file_corral_v1_cache_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2192,7 +2276,7 @@ func (x *BatchGetStaleResult) String() string {
 func (*BatchGetStaleResult) ProtoMessage() {}
 
 func (x *BatchGetStaleResult) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[27]
+	mi := &file_corral_v1_cache_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2205,7 +2289,7 @@ func (x *BatchGetStaleResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchGetStaleResult.ProtoReflect.Descriptor instead.
 func (*BatchGetStaleResult) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{27}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *BatchGetStaleResult) GetResult() isBatchGetStaleResult_Result {
@@ -2264,7 +2348,7 @@ type BatchPutRequest struct {
 
 func (x *BatchPutRequest) Reset() {
 	*x = BatchPutRequest{}
-	mi := &file_corral_v1_cache_proto_msgTypes[28]
+	mi := &file_corral_v1_cache_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2276,7 +2360,7 @@ func (x *BatchPutRequest) String() string {
 func (*BatchPutRequest) ProtoMessage() {}
 
 func (x *BatchPutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[28]
+	mi := &file_corral_v1_cache_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2289,7 +2373,7 @@ func (x *BatchPutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchPutRequest.ProtoReflect.Descriptor instead.
 func (*BatchPutRequest) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{28}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *BatchPutRequest) GetNamespace() string {
@@ -2317,7 +2401,7 @@ type BatchPutResponse struct {
 
 func (x *BatchPutResponse) Reset() {
 	*x = BatchPutResponse{}
-	mi := &file_corral_v1_cache_proto_msgTypes[29]
+	mi := &file_corral_v1_cache_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2413,7 @@ func (x *BatchPutResponse) String() string {
 func (*BatchPutResponse) ProtoMessage() {}
 
 func (x *BatchPutResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[29]
+	mi := &file_corral_v1_cache_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2426,7 @@ func (x *BatchPutResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchPutResponse.ProtoReflect.Descriptor instead.
 func (*BatchPutResponse) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{29}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *BatchPutResponse) GetResults() []*BatchPutResult {
@@ -2368,7 +2452,7 @@ type BatchPutResult struct {
 
 func (x *BatchPutResult) Reset() {
 	*x = BatchPutResult{}
-	mi := &file_corral_v1_cache_proto_msgTypes[30]
+	mi := &file_corral_v1_cache_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2380,7 +2464,7 @@ func (x *BatchPutResult) String() string {
 func (*BatchPutResult) ProtoMessage() {}
 
 func (x *BatchPutResult) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_v1_cache_proto_msgTypes[30]
+	mi := &file_corral_v1_cache_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +2477,7 @@ func (x *BatchPutResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchPutResult.ProtoReflect.Descriptor instead.
 func (*BatchPutResult) Descriptor() ([]byte, []int) {
-	return file_corral_v1_cache_proto_rawDescGZIP(), []int{30}
+	return file_corral_v1_cache_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *BatchPutResult) GetResult() isBatchPutResult_Result {
@@ -2505,12 +2589,21 @@ const file_corral_v1_cache_proto_rawDesc = "" +
 	"\n" +
 	"rebuild_ms\x18\x04 \x01(\x04R\trebuildMs\x12*\n" +
 	"\x0eprovisional_ms\x18\x05 \x01(\x04H\x00R\rprovisionalMs\x88\x01\x01B\x11\n" +
-	"\x0f_provisional_ms\"A\n" +
+	"\x0f_provisional_ms\"i\n" +
 	"\x0fGetStaleRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key\":\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12&\n" +
+	"\x0fhistory_of_tags\x18\x03 \x03(\tR\rhistoryOfTags\"k\n" +
 	"\x10GetStaleResponse\x12&\n" +
-	"\x05entry\x18\x01 \x01(\v2\x10.corral.v1.EntryR\x05entry\"\x9c\x01\n" +
+	"\x05entry\x18\x01 \x01(\v2\x10.corral.v1.EntryR\x05entry\x12/\n" +
+	"\ahistory\x18\x02 \x01(\v2\x15.corral.v1.TagHistoryR\ahistory\"\x8e\x01\n" +
+	"\n" +
+	"TagHistory\x12\x16\n" +
+	"\x06ledger\x18\x01 \x01(\tR\x06ledger\x12#\n" +
+	"\vsoft_ago_ms\x18\x02 \x01(\x04H\x00R\tsoftAgoMs\x88\x01\x01\x12#\n" +
+	"\vhard_ago_ms\x18\x03 \x01(\x04H\x01R\thardAgoMs\x88\x01\x01B\x0e\n" +
+	"\f_soft_ago_msB\x0e\n" +
+	"\f_hard_ago_ms\"\x9c\x01\n" +
 	"\x11InvalidateRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x12\n" +
@@ -2657,7 +2750,7 @@ func file_corral_v1_cache_proto_rawDescGZIP() []byte {
 }
 
 var file_corral_v1_cache_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_corral_v1_cache_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_corral_v1_cache_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_corral_v1_cache_proto_goTypes = []any{
 	(Outcome)(0),                      // 0: corral.v1.Outcome
 	(FillResult)(0),                   // 1: corral.v1.FillResult
@@ -2667,96 +2760,98 @@ var file_corral_v1_cache_proto_goTypes = []any{
 	(*FillResponse)(nil),              // 5: corral.v1.FillResponse
 	(*GetStaleRequest)(nil),           // 6: corral.v1.GetStaleRequest
 	(*GetStaleResponse)(nil),          // 7: corral.v1.GetStaleResponse
-	(*InvalidateRequest)(nil),         // 8: corral.v1.InvalidateRequest
-	(*InvalidateResponse)(nil),        // 9: corral.v1.InvalidateResponse
-	(*ReleaseLeaseRequest)(nil),       // 10: corral.v1.ReleaseLeaseRequest
-	(*ReleaseLeaseResponse)(nil),      // 11: corral.v1.ReleaseLeaseResponse
-	(*Lease)(nil),                     // 12: corral.v1.Lease
-	(*HoldLeaseRequest)(nil),          // 13: corral.v1.HoldLeaseRequest
-	(*HoldLeaseResponse)(nil),         // 14: corral.v1.HoldLeaseResponse
-	(*SubscribeRequest)(nil),          // 15: corral.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),         // 16: corral.v1.SubscribeResponse
-	(*PutRequest)(nil),                // 17: corral.v1.PutRequest
-	(*PutResponse)(nil),               // 18: corral.v1.PutResponse
-	(*IncrementRequest)(nil),          // 19: corral.v1.IncrementRequest
-	(*IncrementResponse)(nil),         // 20: corral.v1.IncrementResponse
-	(*BatchAcquireLeaseRequest)(nil),  // 21: corral.v1.BatchAcquireLeaseRequest
-	(*BatchAcquireLeaseResponse)(nil), // 22: corral.v1.BatchAcquireLeaseResponse
-	(*BatchAcquireLeaseResult)(nil),   // 23: corral.v1.BatchAcquireLeaseResult
-	(*BatchFillRequest)(nil),          // 24: corral.v1.BatchFillRequest
-	(*BatchFillResponse)(nil),         // 25: corral.v1.BatchFillResponse
-	(*BatchFillResult)(nil),           // 26: corral.v1.BatchFillResult
-	(*BatchGetStaleRequest)(nil),      // 27: corral.v1.BatchGetStaleRequest
-	(*BatchGetStaleResponse)(nil),     // 28: corral.v1.BatchGetStaleResponse
-	(*BatchGetStaleResult)(nil),       // 29: corral.v1.BatchGetStaleResult
-	(*BatchPutRequest)(nil),           // 30: corral.v1.BatchPutRequest
-	(*BatchPutResponse)(nil),          // 31: corral.v1.BatchPutResponse
-	(*BatchPutResult)(nil),            // 32: corral.v1.BatchPutResult
-	(*Entry)(nil),                     // 33: corral.v1.Entry
-	(*Failure)(nil),                   // 34: corral.v1.Failure
-	(*Policy)(nil),                    // 35: corral.v1.Policy
-	(*ItemError)(nil),                 // 36: corral.v1.ItemError
+	(*TagHistory)(nil),                // 8: corral.v1.TagHistory
+	(*InvalidateRequest)(nil),         // 9: corral.v1.InvalidateRequest
+	(*InvalidateResponse)(nil),        // 10: corral.v1.InvalidateResponse
+	(*ReleaseLeaseRequest)(nil),       // 11: corral.v1.ReleaseLeaseRequest
+	(*ReleaseLeaseResponse)(nil),      // 12: corral.v1.ReleaseLeaseResponse
+	(*Lease)(nil),                     // 13: corral.v1.Lease
+	(*HoldLeaseRequest)(nil),          // 14: corral.v1.HoldLeaseRequest
+	(*HoldLeaseResponse)(nil),         // 15: corral.v1.HoldLeaseResponse
+	(*SubscribeRequest)(nil),          // 16: corral.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),         // 17: corral.v1.SubscribeResponse
+	(*PutRequest)(nil),                // 18: corral.v1.PutRequest
+	(*PutResponse)(nil),               // 19: corral.v1.PutResponse
+	(*IncrementRequest)(nil),          // 20: corral.v1.IncrementRequest
+	(*IncrementResponse)(nil),         // 21: corral.v1.IncrementResponse
+	(*BatchAcquireLeaseRequest)(nil),  // 22: corral.v1.BatchAcquireLeaseRequest
+	(*BatchAcquireLeaseResponse)(nil), // 23: corral.v1.BatchAcquireLeaseResponse
+	(*BatchAcquireLeaseResult)(nil),   // 24: corral.v1.BatchAcquireLeaseResult
+	(*BatchFillRequest)(nil),          // 25: corral.v1.BatchFillRequest
+	(*BatchFillResponse)(nil),         // 26: corral.v1.BatchFillResponse
+	(*BatchFillResult)(nil),           // 27: corral.v1.BatchFillResult
+	(*BatchGetStaleRequest)(nil),      // 28: corral.v1.BatchGetStaleRequest
+	(*BatchGetStaleResponse)(nil),     // 29: corral.v1.BatchGetStaleResponse
+	(*BatchGetStaleResult)(nil),       // 30: corral.v1.BatchGetStaleResult
+	(*BatchPutRequest)(nil),           // 31: corral.v1.BatchPutRequest
+	(*BatchPutResponse)(nil),          // 32: corral.v1.BatchPutResponse
+	(*BatchPutResult)(nil),            // 33: corral.v1.BatchPutResult
+	(*Entry)(nil),                     // 34: corral.v1.Entry
+	(*Failure)(nil),                   // 35: corral.v1.Failure
+	(*Policy)(nil),                    // 36: corral.v1.Policy
+	(*ItemError)(nil),                 // 37: corral.v1.ItemError
 }
 var file_corral_v1_cache_proto_depIdxs = []int32{
-	12, // 0: corral.v1.AcquireLeaseRequest.holding:type_name -> corral.v1.Lease
+	13, // 0: corral.v1.AcquireLeaseRequest.holding:type_name -> corral.v1.Lease
 	0,  // 1: corral.v1.AcquireLeaseResponse.outcome:type_name -> corral.v1.Outcome
-	33, // 2: corral.v1.AcquireLeaseResponse.entry:type_name -> corral.v1.Entry
-	34, // 3: corral.v1.AcquireLeaseResponse.failure:type_name -> corral.v1.Failure
-	35, // 4: corral.v1.FillRequest.policy:type_name -> corral.v1.Policy
+	34, // 2: corral.v1.AcquireLeaseResponse.entry:type_name -> corral.v1.Entry
+	35, // 3: corral.v1.AcquireLeaseResponse.failure:type_name -> corral.v1.Failure
+	36, // 4: corral.v1.FillRequest.policy:type_name -> corral.v1.Policy
 	1,  // 5: corral.v1.FillResponse.result:type_name -> corral.v1.FillResult
-	33, // 6: corral.v1.GetStaleResponse.entry:type_name -> corral.v1.Entry
-	34, // 7: corral.v1.ReleaseLeaseRequest.failure:type_name -> corral.v1.Failure
-	12, // 8: corral.v1.HoldLeaseRequest.leases:type_name -> corral.v1.Lease
-	35, // 9: corral.v1.PutRequest.policy:type_name -> corral.v1.Policy
-	35, // 10: corral.v1.IncrementRequest.policy:type_name -> corral.v1.Policy
-	2,  // 11: corral.v1.BatchAcquireLeaseRequest.requests:type_name -> corral.v1.AcquireLeaseRequest
-	12, // 12: corral.v1.BatchAcquireLeaseRequest.holding:type_name -> corral.v1.Lease
-	23, // 13: corral.v1.BatchAcquireLeaseResponse.results:type_name -> corral.v1.BatchAcquireLeaseResult
-	3,  // 14: corral.v1.BatchAcquireLeaseResult.response:type_name -> corral.v1.AcquireLeaseResponse
-	36, // 15: corral.v1.BatchAcquireLeaseResult.error:type_name -> corral.v1.ItemError
-	4,  // 16: corral.v1.BatchFillRequest.requests:type_name -> corral.v1.FillRequest
-	26, // 17: corral.v1.BatchFillResponse.results:type_name -> corral.v1.BatchFillResult
-	5,  // 18: corral.v1.BatchFillResult.response:type_name -> corral.v1.FillResponse
-	36, // 19: corral.v1.BatchFillResult.error:type_name -> corral.v1.ItemError
-	6,  // 20: corral.v1.BatchGetStaleRequest.requests:type_name -> corral.v1.GetStaleRequest
-	29, // 21: corral.v1.BatchGetStaleResponse.results:type_name -> corral.v1.BatchGetStaleResult
-	7,  // 22: corral.v1.BatchGetStaleResult.response:type_name -> corral.v1.GetStaleResponse
-	36, // 23: corral.v1.BatchGetStaleResult.error:type_name -> corral.v1.ItemError
-	17, // 24: corral.v1.BatchPutRequest.requests:type_name -> corral.v1.PutRequest
-	32, // 25: corral.v1.BatchPutResponse.results:type_name -> corral.v1.BatchPutResult
-	18, // 26: corral.v1.BatchPutResult.response:type_name -> corral.v1.PutResponse
-	36, // 27: corral.v1.BatchPutResult.error:type_name -> corral.v1.ItemError
-	2,  // 28: corral.v1.CacheService.AcquireLease:input_type -> corral.v1.AcquireLeaseRequest
-	4,  // 29: corral.v1.CacheService.Fill:input_type -> corral.v1.FillRequest
-	6,  // 30: corral.v1.CacheService.GetStale:input_type -> corral.v1.GetStaleRequest
-	8,  // 31: corral.v1.CacheService.Invalidate:input_type -> corral.v1.InvalidateRequest
-	10, // 32: corral.v1.CacheService.ReleaseLease:input_type -> corral.v1.ReleaseLeaseRequest
-	13, // 33: corral.v1.CacheService.HoldLease:input_type -> corral.v1.HoldLeaseRequest
-	15, // 34: corral.v1.CacheService.Subscribe:input_type -> corral.v1.SubscribeRequest
-	17, // 35: corral.v1.CacheService.Put:input_type -> corral.v1.PutRequest
-	19, // 36: corral.v1.CacheService.Increment:input_type -> corral.v1.IncrementRequest
-	21, // 37: corral.v1.CacheService.BatchAcquireLease:input_type -> corral.v1.BatchAcquireLeaseRequest
-	24, // 38: corral.v1.CacheService.BatchFill:input_type -> corral.v1.BatchFillRequest
-	27, // 39: corral.v1.CacheService.BatchGetStale:input_type -> corral.v1.BatchGetStaleRequest
-	30, // 40: corral.v1.CacheService.BatchPut:input_type -> corral.v1.BatchPutRequest
-	3,  // 41: corral.v1.CacheService.AcquireLease:output_type -> corral.v1.AcquireLeaseResponse
-	5,  // 42: corral.v1.CacheService.Fill:output_type -> corral.v1.FillResponse
-	7,  // 43: corral.v1.CacheService.GetStale:output_type -> corral.v1.GetStaleResponse
-	9,  // 44: corral.v1.CacheService.Invalidate:output_type -> corral.v1.InvalidateResponse
-	11, // 45: corral.v1.CacheService.ReleaseLease:output_type -> corral.v1.ReleaseLeaseResponse
-	14, // 46: corral.v1.CacheService.HoldLease:output_type -> corral.v1.HoldLeaseResponse
-	16, // 47: corral.v1.CacheService.Subscribe:output_type -> corral.v1.SubscribeResponse
-	18, // 48: corral.v1.CacheService.Put:output_type -> corral.v1.PutResponse
-	20, // 49: corral.v1.CacheService.Increment:output_type -> corral.v1.IncrementResponse
-	22, // 50: corral.v1.CacheService.BatchAcquireLease:output_type -> corral.v1.BatchAcquireLeaseResponse
-	25, // 51: corral.v1.CacheService.BatchFill:output_type -> corral.v1.BatchFillResponse
-	28, // 52: corral.v1.CacheService.BatchGetStale:output_type -> corral.v1.BatchGetStaleResponse
-	31, // 53: corral.v1.CacheService.BatchPut:output_type -> corral.v1.BatchPutResponse
-	41, // [41:54] is the sub-list for method output_type
-	28, // [28:41] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	34, // 6: corral.v1.GetStaleResponse.entry:type_name -> corral.v1.Entry
+	8,  // 7: corral.v1.GetStaleResponse.history:type_name -> corral.v1.TagHistory
+	35, // 8: corral.v1.ReleaseLeaseRequest.failure:type_name -> corral.v1.Failure
+	13, // 9: corral.v1.HoldLeaseRequest.leases:type_name -> corral.v1.Lease
+	36, // 10: corral.v1.PutRequest.policy:type_name -> corral.v1.Policy
+	36, // 11: corral.v1.IncrementRequest.policy:type_name -> corral.v1.Policy
+	2,  // 12: corral.v1.BatchAcquireLeaseRequest.requests:type_name -> corral.v1.AcquireLeaseRequest
+	13, // 13: corral.v1.BatchAcquireLeaseRequest.holding:type_name -> corral.v1.Lease
+	24, // 14: corral.v1.BatchAcquireLeaseResponse.results:type_name -> corral.v1.BatchAcquireLeaseResult
+	3,  // 15: corral.v1.BatchAcquireLeaseResult.response:type_name -> corral.v1.AcquireLeaseResponse
+	37, // 16: corral.v1.BatchAcquireLeaseResult.error:type_name -> corral.v1.ItemError
+	4,  // 17: corral.v1.BatchFillRequest.requests:type_name -> corral.v1.FillRequest
+	27, // 18: corral.v1.BatchFillResponse.results:type_name -> corral.v1.BatchFillResult
+	5,  // 19: corral.v1.BatchFillResult.response:type_name -> corral.v1.FillResponse
+	37, // 20: corral.v1.BatchFillResult.error:type_name -> corral.v1.ItemError
+	6,  // 21: corral.v1.BatchGetStaleRequest.requests:type_name -> corral.v1.GetStaleRequest
+	30, // 22: corral.v1.BatchGetStaleResponse.results:type_name -> corral.v1.BatchGetStaleResult
+	7,  // 23: corral.v1.BatchGetStaleResult.response:type_name -> corral.v1.GetStaleResponse
+	37, // 24: corral.v1.BatchGetStaleResult.error:type_name -> corral.v1.ItemError
+	18, // 25: corral.v1.BatchPutRequest.requests:type_name -> corral.v1.PutRequest
+	33, // 26: corral.v1.BatchPutResponse.results:type_name -> corral.v1.BatchPutResult
+	19, // 27: corral.v1.BatchPutResult.response:type_name -> corral.v1.PutResponse
+	37, // 28: corral.v1.BatchPutResult.error:type_name -> corral.v1.ItemError
+	2,  // 29: corral.v1.CacheService.AcquireLease:input_type -> corral.v1.AcquireLeaseRequest
+	4,  // 30: corral.v1.CacheService.Fill:input_type -> corral.v1.FillRequest
+	6,  // 31: corral.v1.CacheService.GetStale:input_type -> corral.v1.GetStaleRequest
+	9,  // 32: corral.v1.CacheService.Invalidate:input_type -> corral.v1.InvalidateRequest
+	11, // 33: corral.v1.CacheService.ReleaseLease:input_type -> corral.v1.ReleaseLeaseRequest
+	14, // 34: corral.v1.CacheService.HoldLease:input_type -> corral.v1.HoldLeaseRequest
+	16, // 35: corral.v1.CacheService.Subscribe:input_type -> corral.v1.SubscribeRequest
+	18, // 36: corral.v1.CacheService.Put:input_type -> corral.v1.PutRequest
+	20, // 37: corral.v1.CacheService.Increment:input_type -> corral.v1.IncrementRequest
+	22, // 38: corral.v1.CacheService.BatchAcquireLease:input_type -> corral.v1.BatchAcquireLeaseRequest
+	25, // 39: corral.v1.CacheService.BatchFill:input_type -> corral.v1.BatchFillRequest
+	28, // 40: corral.v1.CacheService.BatchGetStale:input_type -> corral.v1.BatchGetStaleRequest
+	31, // 41: corral.v1.CacheService.BatchPut:input_type -> corral.v1.BatchPutRequest
+	3,  // 42: corral.v1.CacheService.AcquireLease:output_type -> corral.v1.AcquireLeaseResponse
+	5,  // 43: corral.v1.CacheService.Fill:output_type -> corral.v1.FillResponse
+	7,  // 44: corral.v1.CacheService.GetStale:output_type -> corral.v1.GetStaleResponse
+	10, // 45: corral.v1.CacheService.Invalidate:output_type -> corral.v1.InvalidateResponse
+	12, // 46: corral.v1.CacheService.ReleaseLease:output_type -> corral.v1.ReleaseLeaseResponse
+	15, // 47: corral.v1.CacheService.HoldLease:output_type -> corral.v1.HoldLeaseResponse
+	17, // 48: corral.v1.CacheService.Subscribe:output_type -> corral.v1.SubscribeResponse
+	19, // 49: corral.v1.CacheService.Put:output_type -> corral.v1.PutResponse
+	21, // 50: corral.v1.CacheService.Increment:output_type -> corral.v1.IncrementResponse
+	23, // 51: corral.v1.CacheService.BatchAcquireLease:output_type -> corral.v1.BatchAcquireLeaseResponse
+	26, // 52: corral.v1.CacheService.BatchFill:output_type -> corral.v1.BatchFillResponse
+	29, // 53: corral.v1.CacheService.BatchGetStale:output_type -> corral.v1.BatchGetStaleResponse
+	32, // 54: corral.v1.CacheService.BatchPut:output_type -> corral.v1.BatchPutResponse
+	42, // [42:55] is the sub-list for method output_type
+	29, // [29:42] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_corral_v1_cache_proto_init() }
@@ -2769,20 +2864,21 @@ func file_corral_v1_cache_proto_init() {
 	file_corral_v1_cache_proto_msgTypes[1].OneofWrappers = []any{}
 	file_corral_v1_cache_proto_msgTypes[2].OneofWrappers = []any{}
 	file_corral_v1_cache_proto_msgTypes[3].OneofWrappers = []any{}
-	file_corral_v1_cache_proto_msgTypes[15].OneofWrappers = []any{}
-	file_corral_v1_cache_proto_msgTypes[21].OneofWrappers = []any{
+	file_corral_v1_cache_proto_msgTypes[6].OneofWrappers = []any{}
+	file_corral_v1_cache_proto_msgTypes[16].OneofWrappers = []any{}
+	file_corral_v1_cache_proto_msgTypes[22].OneofWrappers = []any{
 		(*BatchAcquireLeaseResult_Response)(nil),
 		(*BatchAcquireLeaseResult_Error)(nil),
 	}
-	file_corral_v1_cache_proto_msgTypes[24].OneofWrappers = []any{
+	file_corral_v1_cache_proto_msgTypes[25].OneofWrappers = []any{
 		(*BatchFillResult_Response)(nil),
 		(*BatchFillResult_Error)(nil),
 	}
-	file_corral_v1_cache_proto_msgTypes[27].OneofWrappers = []any{
+	file_corral_v1_cache_proto_msgTypes[28].OneofWrappers = []any{
 		(*BatchGetStaleResult_Response)(nil),
 		(*BatchGetStaleResult_Error)(nil),
 	}
-	file_corral_v1_cache_proto_msgTypes[30].OneofWrappers = []any{
+	file_corral_v1_cache_proto_msgTypes[31].OneofWrappers = []any{
 		(*BatchPutResult_Response)(nil),
 		(*BatchPutResult_Error)(nil),
 	}
@@ -2792,7 +2888,7 @@ func file_corral_v1_cache_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_corral_v1_cache_proto_rawDesc), len(file_corral_v1_cache_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

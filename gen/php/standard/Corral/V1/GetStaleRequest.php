@@ -27,6 +27,12 @@ class GetStaleRequest extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
      */
     protected $key = '';
+    /**
+     * Also asks when any of these tags, at most 10,000, was last invalidated. Ignored in a batch.
+     *
+     * Generated from protobuf field <code>repeated string history_of_tags = 3 [json_name = "historyOfTags"];</code>
+     */
+    private $history_of_tags;
 
     /**
      * Constructor.
@@ -38,6 +44,8 @@ class GetStaleRequest extends \Google\Protobuf\Internal\Message
      *           Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *     @type string $key
      *           From 1 to 1,024 bytes.
+     *     @type array<string>|\Google\Protobuf\Internal\RepeatedField $history_of_tags
+     *           Also asks when any of these tags, at most 10,000, was last invalidated. Ignored in a batch.
      * }
      */
     public function __construct($data = NULL) {
@@ -93,6 +101,32 @@ class GetStaleRequest extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkString($var, True);
         $this->key = $var;
+
+        return $this;
+    }
+
+    /**
+     * Also asks when any of these tags, at most 10,000, was last invalidated. Ignored in a batch.
+     *
+     * Generated from protobuf field <code>repeated string history_of_tags = 3 [json_name = "historyOfTags"];</code>
+     * @return \Google\Protobuf\Internal\RepeatedField
+     */
+    public function getHistoryOfTags()
+    {
+        return $this->history_of_tags;
+    }
+
+    /**
+     * Also asks when any of these tags, at most 10,000, was last invalidated. Ignored in a batch.
+     *
+     * Generated from protobuf field <code>repeated string history_of_tags = 3 [json_name = "historyOfTags"];</code>
+     * @param array<string>|\Google\Protobuf\Internal\RepeatedField $var
+     * @return $this
+     */
+    public function setHistoryOfTags($var)
+    {
+        $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::STRING);
+        $this->history_of_tags = $arr;
 
         return $this;
     }

@@ -21,6 +21,12 @@ class GetStaleResponse extends \Google\Protobuf\Internal\Message
      * Generated from protobuf field <code>.corral.v1.Entry entry = 1 [json_name = "entry"];</code>
      */
     protected $entry = null;
+    /**
+     * Present if history_of_tags was set, unless the server is of the first release.
+     *
+     * Generated from protobuf field <code>.corral.v1.TagHistory history = 2 [json_name = "history"];</code>
+     */
+    protected $history = null;
 
     /**
      * Constructor.
@@ -30,6 +36,8 @@ class GetStaleResponse extends \Google\Protobuf\Internal\Message
      *
      *     @type \Corral\V1\Entry $entry
      *           Absent on a miss.
+     *     @type \Corral\V1\TagHistory $history
+     *           Present if history_of_tags was set, unless the server is of the first release.
      * }
      */
     public function __construct($data = NULL) {
@@ -69,6 +77,42 @@ class GetStaleResponse extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkMessage($var, \Corral\V1\Entry::class);
         $this->entry = $var;
+
+        return $this;
+    }
+
+    /**
+     * Present if history_of_tags was set, unless the server is of the first release.
+     *
+     * Generated from protobuf field <code>.corral.v1.TagHistory history = 2 [json_name = "history"];</code>
+     * @return \Corral\V1\TagHistory|null
+     */
+    public function getHistory()
+    {
+        return $this->history;
+    }
+
+    public function hasHistory()
+    {
+        return isset($this->history);
+    }
+
+    public function clearHistory()
+    {
+        unset($this->history);
+    }
+
+    /**
+     * Present if history_of_tags was set, unless the server is of the first release.
+     *
+     * Generated from protobuf field <code>.corral.v1.TagHistory history = 2 [json_name = "history"];</code>
+     * @param \Corral\V1\TagHistory $var
+     * @return $this
+     */
+    public function setHistory($var)
+    {
+        GPBUtil::checkMessage($var, \Corral\V1\TagHistory::class);
+        $this->history = $var;
 
         return $this;
     }
