@@ -2,7 +2,11 @@ package leases
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/leases/internal/record"
@@ -47,16 +51,31 @@ type acquisition struct {
 	// wake is signalled by a new snapshot or a turn at a pool. It is made on first use.
 	wake   chan struct{}
 	places map[poolLimit]*place
+	// holding has the ids of the caller's leases. With any, nested is set while the call waits.
+	holding []uint64
+	nested  *nestedWait
 }
 
 // Acquire answers each request with a value or a lease, waiting as they allow.
 // Once it has a lease it waits no more, since whoever it would wait for may be
-// waiting for that lease.
-func (c *Coordinator) Acquire(ctx context.Context, namespace string, requests []*corralv1.AcquireLeaseRequest, separateSlots bool) []Result[*corralv1.AcquireLeaseResponse] {
+// waiting for that lease. A caller inside a loader names the leases that it is holding.
+func (c *Coordinator) Acquire(ctx context.Context, namespace string, requests []*corralv1.AcquireLeaseRequest, separateSlots bool, holding ...*corralv1.Lease) []Result[*corralv1.AcquireLeaseResponse] {
 	results := make([]Result[*corralv1.AcquireLeaseResponse], len(requests))
 	wants := make([]want, len(requests))
 	a := &acquisition{Coordinator: c, namespace: namespace, separateSlots: separateSlots, open: make([]*want, len(wants)), arrived: time.Now()}
+	for _, lease := range holding {
+		token, err := record.ParseToken(lease.LeaseToken)
+		if err != nil {
+			return slices.Repeat([]Result[*corralv1.AcquireLeaseResponse]{{Err: fmt.Errorf("holding.%w", err)}}, len(requests))
+		}
+		a.holding = append(a.holding, token.ID())
+	}
 	for i, request := range requests {
+		if len(holding) > 0 && request.Pool != "" {
+			// The pool's slots may all be taken by loaders that wait for this call.
+			request = proto.CloneOf(request)
+			request.Pool = ""
+		}
 		wants[i].AcquireLeaseRequest, wants[i].result, a.open[i] = request, &results[i], &wants[i]
 	}
 	delivered := false
@@ -140,7 +159,10 @@ func (a *acquisition) decide(w *want) {
 	if w.decision = w.snap.Decide(&w.Want, a.moment(w.snap.ledger)); w.decision.Step == record.Answer {
 		a.settle(w, w.decision.Response, nil)
 	} else if w.decision.Step == record.Wait {
-		w.behind = nil
+		if w.behind = nil; a.nested.closesCycle(w) {
+			a.observer.BrokeCycle(a.namespace)
+			a.settle(w, w.snap.Pass(a.now()), nil)
+		}
 	}
 }
 

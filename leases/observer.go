@@ -15,6 +15,8 @@ type Observer interface {
 	Acquired(namespace string, requests []*corralv1.AcquireLeaseRequest, results []Result[*corralv1.AcquireLeaseResponse], waited []bool)
 	// Failed is called for each failed rebuild that counts towards a back-off.
 	Failed(namespace string, disconnected bool)
+	// BrokeCycle is called for each key that is answered PASS to end a cycle of waits.
+	BrokeCycle(namespace string)
 }
 
 type noObserver struct{}
@@ -25,3 +27,5 @@ func (noObserver) Acquired(string, []*corralv1.AcquireLeaseRequest, []Result[*co
 }
 
 func (noObserver) Failed(string, bool) {}
+
+func (noObserver) BrokeCycle(string) {}

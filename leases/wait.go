@@ -25,11 +25,15 @@ func (a *acquisition) await(ctx context.Context, wants []want) (waited []bool) {
 	}
 	defer a.observer.Waiting(ctx, a.namespace)()
 	a.wake = make(chan struct{}, 1)
+	if len(a.holding) > 0 {
+		defer a.searchForCycles(ctx)()
+	}
 	for len(a.open) > 0 {
 		if a.enlist(ctx) {
 			a.sleep(ctx)
 		}
 		a.advance(ctx)
+		a.nested.await(a.open)
 	}
 	return waited
 }

@@ -18,7 +18,7 @@ const (
 	maxReportedNamespaces = 100
 )
 
-var capabilities = []string{"batches", "counters", "holds", "parts", "pools", "settle", "subscribe", "tags"}
+var capabilities = []string{"batches", "counters", "cycles", "holds", "parts", "pools", "settle", "subscribe", "tags"}
 
 type adminService struct {
 	corralv1.UnsafeAdminServiceServer

@@ -59,7 +59,10 @@ func itemError(err error) *corralv1.ItemError {
 }
 
 func (s *cacheService) BatchAcquireLease(ctx context.Context, request *corralv1.BatchAcquireLeaseRequest) (*corralv1.BatchAcquireLeaseResponse, error) {
-	results, err := batch(ctx, request.Namespace, request.Requests, s.limits.acquire, s.acquire(request.SeparateSlots),
+	if err := checkHolding(request.Holding); err != nil {
+		return nil, err
+	}
+	results, err := batch(ctx, request.Namespace, request.Requests, s.limits.acquire, s.acquire(request.SeparateSlots, request.Holding),
 		func(result *corralv1.BatchAcquireLeaseResult, answered *corralv1.BatchAcquireLeaseResult_Response, response *corralv1.AcquireLeaseResponse, failed *corralv1.ItemError) {
 			result.Result, answered.Response = answered, response
 			if failed != nil {

@@ -41,9 +41,9 @@ func validate[Request namespaced](request Request, check func(Request) error) (s
 	return namespace, cmp.Or(err, check(request))
 }
 
-func (s *cacheService) acquire(separateSlots bool) operation[*corralv1.AcquireLeaseRequest, *corralv1.AcquireLeaseResponse] {
+func (s *cacheService) acquire(separateSlots bool, holding []*corralv1.Lease) operation[*corralv1.AcquireLeaseRequest, *corralv1.AcquireLeaseResponse] {
 	return func(ctx context.Context, namespace string, requests []*corralv1.AcquireLeaseRequest) []leases.Result[*corralv1.AcquireLeaseResponse] {
-		results := s.coordinator.Acquire(ctx, namespace, requests, separateSlots)
+		results := s.coordinator.Acquire(ctx, namespace, requests, separateSlots, holding...)
 		s.recorder.Annotate(ctx, namespace, results)
 		return results
 	}
@@ -62,7 +62,10 @@ func (s *cacheService) getStale(ctx context.Context, namespace string, requests 
 }
 
 func (s *cacheService) AcquireLease(ctx context.Context, request *corralv1.AcquireLeaseRequest) (*corralv1.AcquireLeaseResponse, error) {
-	return single(ctx, request, s.limits.acquire, s.acquire(false))
+	if err := checkHolding(request.Holding); err != nil {
+		return nil, err
+	}
+	return single(ctx, request, s.limits.acquire, s.acquire(false, request.Holding))
 }
 
 func (s *cacheService) Fill(ctx context.Context, request *corralv1.FillRequest) (*corralv1.FillResponse, error) {

@@ -19,6 +19,7 @@ const (
 	maxID        = 128
 	maxItems     = 1000
 	maxTags      = 10_000
+	maxHolding   = 10_000
 	maxTagBytes  = 2 << 20
 	maxWait      = 60_000
 	hour         = 3_600_000
@@ -137,6 +138,14 @@ func (limits) vouch(r *corralv1.VouchRequest) error {
 	err := checkCount("keys", len(r.Keys), maxItems)
 	for _, key := range r.Keys {
 		err = cmp.Or(err, checkName("keys", key.Key))
+	}
+	return err
+}
+
+func checkHolding(holding []*corralv1.Lease) error {
+	err := checkCount("holding", len(holding), maxHolding)
+	for _, lease := range holding {
+		err = cmp.Or(err, checkName("holding.key", lease.Key), checkSize("holding.namespace", len(lease.Namespace), maxNamespace))
 	}
 	return err
 }

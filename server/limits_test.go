@@ -66,6 +66,15 @@ func TestEachLimitHoldsAtItsEdgeAndIsNamedPastIt(t *testing.T) {
 		{"hold_id", 128, func(n int) proto.Message {
 			return &v1.HoldLeaseRequest{Leases: []*v1.Lease{{Key: "k", LeaseToken: unknownToken}}, HoldId: text(n)}
 		}},
+		{"holding", 10_000, func(n int) proto.Message {
+			return &v1.BatchAcquireLeaseRequest{Holding: slices.Repeat([]*v1.Lease{{Key: "k", LeaseToken: unknownToken}}, n)}
+		}},
+		{"holding.key", 1024, func(n int) proto.Message {
+			return &v1.AcquireLeaseRequest{Key: "hk", Holding: []*v1.Lease{{Key: text(n), LeaseToken: unknownToken}}}
+		}},
+		{"holding.namespace", 64, func(n int) proto.Message {
+			return &v1.AcquireLeaseRequest{Key: "hn", Holding: []*v1.Lease{{Namespace: text(n), Key: "k", LeaseToken: unknownToken}}}
+		}},
 		{"pool", 128, func(n int) proto.Message {
 			return &v1.AcquireLeaseRequest{Key: "p", Pool: text(n), PoolLimit: math.MaxUint32}
 		}},
@@ -123,18 +132,19 @@ func TestABadRequestNamesItsField(t *testing.T) {
 	t.Parallel()
 	conn := dialPlain(t, servertest.Start(t))
 	for field, request := range map[string]proto.Message{
-		"namespace":     &v1.GetStaleRequest{Namespace: "a:b", Key: "k"},
-		"key":           &v1.GetStaleRequest{},
-		"beta":          &v1.AcquireLeaseRequest{Key: "k", Beta: new(math.NaN())},
-		"pool_limit":    &v1.AcquireLeaseRequest{Key: "k", Pool: "db"},
-		"policy.ttl_ms": &v1.PutRequest{Key: "k"},
-		"policy":        &v1.IncrementRequest{Key: "k"},
-		"lease_token":   &v1.FillRequest{Key: "k", LeaseToken: "made up", Policy: aMinute()},
-		"keys":          &v1.InvalidateRequest{Soft: true},
-		"tags":          &v1.InvalidateRequest{Tags: []string{""}},
-		"settle_ms":     &v1.InvalidateRequest{All: true, SettleMs: 1},
-		"leases":        &v1.HoldLeaseRequest{},
-		"request":       &v1.PutRequest{Value: make([]byte, 40<<20)},
+		"namespace":           &v1.GetStaleRequest{Namespace: "a:b", Key: "k"},
+		"key":                 &v1.GetStaleRequest{},
+		"beta":                &v1.AcquireLeaseRequest{Key: "k", Beta: new(math.NaN())},
+		"pool_limit":          &v1.AcquireLeaseRequest{Key: "k", Pool: "db"},
+		"policy.ttl_ms":       &v1.PutRequest{Key: "k"},
+		"policy":              &v1.IncrementRequest{Key: "k"},
+		"lease_token":         &v1.FillRequest{Key: "k", LeaseToken: "made up", Policy: aMinute()},
+		"holding.lease_token": &v1.AcquireLeaseRequest{Key: "k", Holding: []*v1.Lease{{Key: "outer", LeaseToken: "made up"}}},
+		"keys":                &v1.InvalidateRequest{Soft: true},
+		"tags":                &v1.InvalidateRequest{Tags: []string{""}},
+		"settle_ms":           &v1.InvalidateRequest{All: true, SettleMs: 1},
+		"leases":              &v1.HoldLeaseRequest{},
+		"request":             &v1.PutRequest{Value: make([]byte, 40<<20)},
 	} {
 		if got := status.Convert(firstAnswer(t.Context(), conn, request)); got.Code() != codes.InvalidArgument || !strings.HasPrefix(got.Message(), field+" ") {
 			t.Errorf("%s: got %v", field, got.Err())

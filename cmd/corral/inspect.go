@@ -121,18 +121,29 @@ func describeValue(row rowPrinter, record *corralv1.InspectResponse) {
 		row("size", "%s", humanize.IBytes(uint64(value.Size)))
 	}
 	row("version", "%d", value.Version)
-	if len(value.Tags) > 0 {
-		tags := make([]string, len(value.Tags))
-		for i, tag := range value.Tags {
-			tags[i] = terminal.Word(tag)
-		}
-		row("tags", "%s", strings.Join(tags, " "))
+	// The inherited tags are the last ones.
+	describeTags(row, "tags", value.Tags[:max(0, len(value.Tags)-len(value.InheritedTags))])
+	describeTags(row, "inherited tags", value.InheritedTags)
+	if left := value.GetProvisionalMs(); left > 0 {
+		row("provisional", "it counts as soft-invalidated in %s", span(left))
+	} else if value.ProvisionalMs != nil {
+		row("provisional", "its time is up, so it counts as soft-invalidated")
 	}
 	row("written by", "%s", terminal.Word(value.Writer))
 	if value.RebuildMs != nil {
 		row("rebuild time", "%s", span(*value.RebuildMs))
 	} else {
 		row("rebuild time", "none: it was written without a lease")
+	}
+}
+
+func describeTags(row rowPrinter, label string, tags []string) {
+	words := make([]string, len(tags))
+	for i, tag := range tags {
+		words[i] = terminal.Word(tag)
+	}
+	if len(words) > 0 {
+		row(label, "%s", strings.Join(words, " "))
 	}
 }
 

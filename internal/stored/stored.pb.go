@@ -55,7 +55,9 @@ type Record struct {
 	// sets it yet: it lets a later release store what today's readers would misjudge.
 	MinReader uint32 `protobuf:"varint,14,opt,name=min_reader,json=minReader,proto3" json:"min_reader,omitempty"`
 	// The CRC-32C of all the bytes before this field, which is always written last.
-	Checksum      uint32 `protobuf:"fixed32,15,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	Checksum uint32 `protobuf:"fixed32,15,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	// Only in a note, which is a record of the namespace "~waits".
+	Waits         []*Wait `protobuf:"bytes,16,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +197,95 @@ func (x *Record) GetChecksum() uint32 {
 	return 0
 }
 
+func (x *Record) GetWaits() []*Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+// Wait is a call that waits inside a loader. A lease's note has only the first two fields.
+type Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random.
+	Id uint64 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	// When it will have ended.
+	KeepUntil int64 `protobuf:"varint,2,opt,name=keep_until,json=keepUntil,proto3" json:"keep_until,omitempty"`
+	// When it began. Of the waits in a cycle, the last to begin gives way.
+	BeganAt int64 `protobuf:"varint,3,opt,name=began_at,json=beganAt,proto3" json:"began_at,omitempty"`
+	// The versions of the leases that it waits for, in ascending order.
+	Awaited []uint64 `protobuf:"fixed64,4,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	// Rises while it may be in a cycle, to show that it goes on and that those leases are live.
+	Beat          uint64 `protobuf:"varint,5,opt,name=beat,proto3" json:"beat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Wait) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Wait) GetKeepUntil() int64 {
+	if x != nil {
+		return x.KeepUntil
+	}
+	return 0
+}
+
+func (x *Wait) GetBeganAt() int64 {
+	if x != nil {
+		return x.BeganAt
+	}
+	return 0
+}
+
+func (x *Wait) GetAwaited() []uint64 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
+func (x *Wait) GetBeat() uint64 {
+	if x != nil {
+		return x.Beat
+	}
+	return 0
+}
+
 // Value describes the bytes stored beside a record.
 type Value struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -237,7 +328,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[1]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +340,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[1]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +353,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{1}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Value) GetVersion() uint64 {
@@ -383,7 +474,7 @@ type Stamp struct {
 
 func (x *Stamp) Reset() {
 	*x = Stamp{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[2]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +486,7 @@ func (x *Stamp) String() string {
 func (*Stamp) ProtoMessage() {}
 
 func (x *Stamp) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[2]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +499,7 @@ func (x *Stamp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamp.ProtoReflect.Descriptor instead.
 func (*Stamp) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{2}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Stamp) GetIncarnation() uint64 {
@@ -461,7 +552,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[3]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +564,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[3]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +577,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{3}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Lease) GetNumber() uint64 {
@@ -590,7 +681,7 @@ type Backoff struct {
 
 func (x *Backoff) Reset() {
 	*x = Backoff{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[4]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +693,7 @@ func (x *Backoff) String() string {
 func (*Backoff) ProtoMessage() {}
 
 func (x *Backoff) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[4]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +706,7 @@ func (x *Backoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backoff.ProtoReflect.Descriptor instead.
 func (*Backoff) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{4}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Backoff) GetFailures() uint32 {
@@ -664,7 +755,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +767,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +780,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{5}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Receipt) GetRequest() uint64 {
@@ -739,7 +830,7 @@ type Invalidation struct {
 
 func (x *Invalidation) Reset() {
 	*x = Invalidation{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +842,7 @@ func (x *Invalidation) String() string {
 func (*Invalidation) ProtoMessage() {}
 
 func (x *Invalidation) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +855,7 @@ func (x *Invalidation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invalidation.ProtoReflect.Descriptor instead.
 func (*Invalidation) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{6}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Invalidation) GetAt() int64 {
@@ -825,7 +916,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[7]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +928,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[7]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +941,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{7}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Event) GetNamespace() string {
@@ -917,7 +1008,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[8]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1020,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_corral_stored_v1_stored_proto_msgTypes[8]
+	mi := &file_corral_stored_v1_stored_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1033,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{8}
+	return file_corral_stored_v1_stored_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Probe) GetServer() uint64 {
@@ -970,7 +1061,7 @@ var File_corral_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1dcorral/stored/v1/stored.proto\x12\x10corral.stored.v1\"\xd4\x04\n" +
+	"\x1dcorral/stored/v1/stored.proto\x12\x10corral.stored.v1\"\x82\x05\n" +
 	"\x06Record\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12\x16\n" +
 	"\x06newest\x18\x02 \x01(\x04R\x06newest\x12\x1d\n" +
@@ -991,7 +1082,15 @@ const file_corral_stored_v1_stored_proto_rawDesc = "" +
 	"\finvalidation\x18\r \x01(\v2\x1e.corral.stored.v1.InvalidationR\finvalidation\x12\x1d\n" +
 	"\n" +
 	"min_reader\x18\x0e \x01(\rR\tminReader\x12\x1a\n" +
-	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"\x85\x04\n" +
+	"\bchecksum\x18\x0f \x01(\aR\bchecksum\x12,\n" +
+	"\x05waits\x18\x10 \x03(\v2\x16.corral.stored.v1.WaitR\x05waits\"~\n" +
+	"\x04Wait\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x1d\n" +
+	"\n" +
+	"keep_until\x18\x02 \x01(\x03R\tkeepUntil\x12\x19\n" +
+	"\bbegan_at\x18\x03 \x01(\x03R\abeganAt\x12\x18\n" +
+	"\aawaited\x18\x04 \x03(\x06R\aawaited\x12\x12\n" +
+	"\x04beat\x18\x05 \x01(\x04R\x04beat\"\x85\x04\n" +
 	"\x05Value\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x06R\aversion\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1b\n" +
@@ -1075,33 +1174,35 @@ func file_corral_stored_v1_stored_proto_rawDescGZIP() []byte {
 	return file_corral_stored_v1_stored_proto_rawDescData
 }
 
-var file_corral_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_corral_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_corral_stored_v1_stored_proto_goTypes = []any{
 	(*Record)(nil),       // 0: corral.stored.v1.Record
-	(*Value)(nil),        // 1: corral.stored.v1.Value
-	(*Stamp)(nil),        // 2: corral.stored.v1.Stamp
-	(*Lease)(nil),        // 3: corral.stored.v1.Lease
-	(*Backoff)(nil),      // 4: corral.stored.v1.Backoff
-	(*Receipt)(nil),      // 5: corral.stored.v1.Receipt
-	(*Invalidation)(nil), // 6: corral.stored.v1.Invalidation
-	(*Event)(nil),        // 7: corral.stored.v1.Event
-	(*Probe)(nil),        // 8: corral.stored.v1.Probe
+	(*Wait)(nil),         // 1: corral.stored.v1.Wait
+	(*Value)(nil),        // 2: corral.stored.v1.Value
+	(*Stamp)(nil),        // 3: corral.stored.v1.Stamp
+	(*Lease)(nil),        // 4: corral.stored.v1.Lease
+	(*Backoff)(nil),      // 5: corral.stored.v1.Backoff
+	(*Receipt)(nil),      // 6: corral.stored.v1.Receipt
+	(*Invalidation)(nil), // 7: corral.stored.v1.Invalidation
+	(*Event)(nil),        // 8: corral.stored.v1.Event
+	(*Probe)(nil),        // 9: corral.stored.v1.Probe
 }
 var file_corral_stored_v1_stored_proto_depIdxs = []int32{
-	1, // 0: corral.stored.v1.Record.value:type_name -> corral.stored.v1.Value
-	3, // 1: corral.stored.v1.Record.lease:type_name -> corral.stored.v1.Lease
-	3, // 2: corral.stored.v1.Record.lapsed:type_name -> corral.stored.v1.Lease
-	4, // 3: corral.stored.v1.Record.backoff:type_name -> corral.stored.v1.Backoff
-	5, // 4: corral.stored.v1.Record.receipts:type_name -> corral.stored.v1.Receipt
-	6, // 5: corral.stored.v1.Record.invalidation:type_name -> corral.stored.v1.Invalidation
-	2, // 6: corral.stored.v1.Value.stamp:type_name -> corral.stored.v1.Stamp
-	2, // 7: corral.stored.v1.Lease.stamp:type_name -> corral.stored.v1.Stamp
-	8, // 8: corral.stored.v1.Event.probe:type_name -> corral.stored.v1.Probe
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	2,  // 0: corral.stored.v1.Record.value:type_name -> corral.stored.v1.Value
+	4,  // 1: corral.stored.v1.Record.lease:type_name -> corral.stored.v1.Lease
+	4,  // 2: corral.stored.v1.Record.lapsed:type_name -> corral.stored.v1.Lease
+	5,  // 3: corral.stored.v1.Record.backoff:type_name -> corral.stored.v1.Backoff
+	6,  // 4: corral.stored.v1.Record.receipts:type_name -> corral.stored.v1.Receipt
+	7,  // 5: corral.stored.v1.Record.invalidation:type_name -> corral.stored.v1.Invalidation
+	1,  // 6: corral.stored.v1.Record.waits:type_name -> corral.stored.v1.Wait
+	3,  // 7: corral.stored.v1.Value.stamp:type_name -> corral.stored.v1.Stamp
+	3,  // 8: corral.stored.v1.Lease.stamp:type_name -> corral.stored.v1.Stamp
+	9,  // 9: corral.stored.v1.Event.probe:type_name -> corral.stored.v1.Probe
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_corral_stored_v1_stored_proto_init() }
@@ -1109,14 +1210,14 @@ func file_corral_stored_v1_stored_proto_init() {
 	if File_corral_stored_v1_stored_proto != nil {
 		return
 	}
-	file_corral_stored_v1_stored_proto_msgTypes[1].OneofWrappers = []any{}
+	file_corral_stored_v1_stored_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_corral_stored_v1_stored_proto_rawDesc), len(file_corral_stored_v1_stored_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -25,6 +25,7 @@ func (r *Record) Tidy(now int64) {
 		return lease.Number < r.Filled || lease.LiveUntil+lateFillLife <= now
 	})
 	r.Receipts = slices.DeleteFunc(r.Receipts, func(receipt *stored.Receipt) bool { return receipt.KeepUntil <= now })
+	r.Waits = slices.DeleteFunc(r.Waits, func(wait *stored.Wait) bool { return wait.KeepUntil <= now })
 	if r.Value != nil && r.valueUntil() <= now {
 		r.dropValue()
 	}
@@ -70,6 +71,9 @@ func (r *Record) KeepUntil() int64 {
 	}
 	for _, receipt := range r.Receipts {
 		until = max(until, receipt.KeepUntil)
+	}
+	for _, wait := range r.Waits {
+		until = max(until, wait.KeepUntil)
 	}
 	return until
 }

@@ -134,6 +134,9 @@ func (r *Recorder) Failed(namespace string, disconnected bool) {
 	}
 }
 
+// BrokeCycle implements leases.Observer.
+func (r *Recorder) BrokeCycle(namespace string) { r.namespace(namespace).cycles.Inc() }
+
 // Filled counts the results of a Fill or BatchFill.
 func (r *Recorder) Filled(namespace string, requests []*corralv1.FillRequest, results []leases.Result[*corralv1.FillResponse]) {
 	n, stored := r.namespace(namespace), make([]string, 0, usualBatch)

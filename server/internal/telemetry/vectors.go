@@ -22,6 +22,7 @@ var (
 
 type vectors struct {
 	requests, outcomes, direct, avoided, fills, failures, invalidations, resets, storeErrors *prometheus.CounterVec
+	cycles                                                                                   *prometheus.CounterVec
 	requestTime, rebuildTime, waitTime, storeTime                                            *prometheus.HistogramVec
 	subscribers                                                                              *prometheus.GaugeVec
 }
@@ -40,6 +41,7 @@ func newVectors(factory promauto.Factory) vectors {
 		avoided:       counter("corral_rebuilds_avoided_total", "Misses that were not sent to the origin.", "namespace"),
 		fills:         counter("corral_fills_total", "Fills, by what became of the value.", "namespace", "result"),
 		failures:      counter("corral_rebuild_failures_total", "Rebuilds whose holder reported a failure or disconnected.", "namespace", "cause"),
+		cycles:        counter("corral_wait_cycles_total", "Keys answered PASS to end a cycle of waits.", "namespace"),
 		invalidations: counter("corral_invalidations_total", "Keys, tags and namespaces invalidated.", "namespace", "kind"),
 		resets:        counter("corral_subscriber_resets_total", "Resets sent to subscribers, beyond the first of each stream.", "namespace"),
 		storeErrors:   counter("corral_store_errors_total", "Store calls that failed.", "operation"),
@@ -55,7 +57,7 @@ func newVectors(factory promauto.Factory) vectors {
 type namespace struct {
 	outcomes                        [len(outcomeLabels)]prometheus.Counter
 	fills                           [len(fillLabels)]prometheus.Counter
-	direct                          prometheus.Counter
+	direct, cycles                  prometheus.Counter
 	avoided, reported, disconnected prometheus.Counter
 	keys, tags, all, resets         prometheus.Counter
 	rebuildTime, waitTime           prometheus.Observer
@@ -88,6 +90,7 @@ func lookUp(known map[string]*namespace, name string) (n *namespace, label strin
 func (v *vectors) of(label string) *namespace {
 	n := &namespace{
 		direct:       v.direct.WithLabelValues(label),
+		cycles:       v.cycles.WithLabelValues(label),
 		avoided:      v.avoided.WithLabelValues(label),
 		reported:     v.failures.WithLabelValues(label, "reported"),
 		disconnected: v.failures.WithLabelValues(label, "disconnected"),
