@@ -30,6 +30,14 @@ type Invalidation struct {
 	Settle time.Duration
 }
 
+// stored checks the invalidation, and returns a copy with the names that the server knows.
+func (i Invalidation) stored() (Invalidation, error) {
+	var keysErr, tagsErr error
+	i.Keys, keysErr = storedNames(i.Keys, errEmptyKey)
+	i.Tags, tagsErr = storedNames(i.Tags, errEmptyTag)
+	return i, errors.Join(keysErr, tagsErr, checkRange("Settle", i.Settle, 0, time.Hour))
+}
+
 // Invalidate outdates entries, rebuilds in flight included, and returns how
 // many of the keys had a value. Call it after the change has been committed.
 //
@@ -37,11 +45,10 @@ type Invalidation struct {
 // from another process's L1 in the moment that the event takes to get there.
 // After an error it may have applied in part: repeat it.
 func (c *Client) Invalidate(ctx context.Context, what Invalidation) (existed int, err error) {
-	keys, keysErr := storedNames(what.Keys, errEmptyKey)
-	tags, tagsErr := storedNames(what.Tags, errEmptyTag)
-	if err := errors.Join(keysErr, tagsErr, checkRange("Settle", what.Settle, 0, time.Hour)); err != nil {
+	if what, err = what.stored(); err != nil {
 		return 0, failed("invalidate", err)
 	}
+	keys, tags := what.Keys, what.Tags
 	defer c.l1s.Drop(keys, tags, what.All)
 
 	// An error that concerns only some keys does not keep the others from being invalidated.

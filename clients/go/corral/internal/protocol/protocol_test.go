@@ -143,3 +143,18 @@ func FuzzPack(f *testing.F) {
 		}
 	})
 }
+
+func TestOutboxRowsArePlainASCII(t *testing.T) {
+	vectors.Run(t, "outbox.json", "cases", func(t *testing.T, v struct {
+		Keys, Tags      []string
+		All, Soft       bool
+		Settle          uint64 `json:"settle_ms"`
+		Postgres, MySQL string
+	},
+	) {
+		for dialect, want := range map[protocol.Dialect]string{protocol.Postgres: v.Postgres, protocol.MySQL: v.MySQL} {
+			_, rows, _ := strings.Cut(strings.Join(dialect.Inserts("shop", v.Keys, v.Tags, v.All, v.Soft, v.Settle), ";"), " VALUES ")
+			equal(t, rows, want)
+		}
+	})
+}
