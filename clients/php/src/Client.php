@@ -13,11 +13,13 @@ use Corral\Internal\Gateway;
 use Corral\Internal\Halves;
 use Corral\Internal\Host;
 use Corral\Internal\L1;
+use Corral\Internal\Loading;
 use Corral\Internal\Preload;
 use Corral\Internal\Reader;
 use Corral\Internal\Text;
 use Corral\Internal\Want;
 use Corral\Internal\Writer;
+use Corral\Rpc\Freshness;
 
 /**
  * A cache in which one caller, fleet-wide, rebuilds a key while the others wait or get its stale value.
@@ -58,7 +60,9 @@ final class Client
      */
     public function remember(string $key, float|Policy|null $ttl, callable $loader, ?callable $fallback = null): mixed
     {
-        $this->fetcher?->loading->refuseRecursion($key);
+        if (Host::$loading) {
+            return $this->fetcher()->nested($key, $ttl, $loader, $fallback)->value;
+        }
         // A valid bare lifetime has no say in a hit, and merging it in is a fair part of the cost of one.
         $policy = $this->options->policyFor($key, \is_float($ttl) && $ttl >= 0.001 ? null : $ttl);
         if ($policy->l1 && $this->l1()->find($key, $policy, $value, $minFreshMs)) {
@@ -88,7 +92,9 @@ final class Client
      */
     public function fetch(string $key, float|Policy|null $ttl, callable $loader, ?callable $fallback = null): Result
     {
-        $this->fetcher?->loading->refuseRecursion($key);
+        if (Host::$loading) {
+            return $this->fetcher()->nested($key, $ttl, $loader, $fallback);
+        }
         $policy = $this->options->policyFor($key, \is_float($ttl) && $ttl >= 0.001 ? null : $ttl);
         $copy = $policy->l1 ? $this->l1()->result($key, $policy, $minFreshMs) : null;
         if ($copy !== null && ($copy->value !== null || !$policy->reloadNull)) {
@@ -172,7 +178,7 @@ final class Client
     public function get(string $key, mixed $default = null, ?Policy $policy = null): mixed
     {
         $resolved = $this->options->policyFor($key, $policy);
-        if ($resolved->l1 && $this->l1()->find($key, $resolved, $value) && $value !== null) {
+        if ($resolved->l1 && !Host::$loading && $this->l1()->find($key, $resolved, $value) && $value !== null) {
             return $value;
         }
         $values = $this->getMany([$key], $policy);
@@ -187,10 +193,10 @@ final class Client
     public function getMany(iterable $keys, ?Policy $policy = null): array
     {
         $values = [];
-        foreach ($this->reader()->peek(Text::strings($keys), $policy) as $key => $read) {
+        foreach ($this->reader()->peek(Text::strings($keys), $policy, Freshness::FRESH) as $key => $read) {
             if (!$read instanceof Result) {
                 $read instanceof UnavailableException || throw $read;
-            } elseif ($read->found && $read->source !== Source::Stale) {
+            } elseif ($read->found) {
                 $values[$key] = $read->value;
             }
         }
@@ -228,13 +234,17 @@ final class Client
      * @internal
      * @param iterable<string|int> $keys
      * @param UnavailableException|null $outage is set if such a key was left out
+     * @param int $worst the Freshness past which an entry is left out
      * @return array<array-key, Result<mixed>>
      * @throws CorralException any other failure
      */
-    public function peekAvailable(iterable $keys, ?UnavailableException &$outage = null): array
-    {
+    public function peekAvailable(
+        iterable $keys,
+        ?UnavailableException &$outage = null,
+        int $worst = Freshness::STALE,
+    ): array {
         $entries = [];
-        foreach ($this->reader()->peek(Text::strings($keys), null) as $key => $read) {
+        foreach ($this->reader()->peek(Text::strings($keys), null, $worst) as $key => $read) {
             match (true) {
                 $read instanceof Result => $entries[$key] = $read,
                 $read instanceof UnavailableException => $outage = $read,
@@ -243,6 +253,18 @@ final class Client
         }
 
         return $entries;
+    }
+
+    /**
+     * Inside a loader, runs $read so that nothing that it reads, through any client, is a part of the loader's value.
+     *
+     * @template T
+     * @param callable(): T $read
+     * @return T
+     */
+    public function apart(callable $read): mixed
+    {
+        return Loading::apart($read(...));
     }
 
     /**

@@ -89,7 +89,7 @@ final class Item
      * What the loader decided. The policy is null if nothing is to be stored.
      *
      * @internal
-     * @return array{policy: ?Policy, pass: float, found: bool, tags: list<string>}
+     * @return array{policy: ?Policy, ttl: float, pass: float, found: bool, tags: list<string>}
      */
     public function decision(): array
     {
@@ -99,6 +99,7 @@ final class Item
 
         return [
             'policy' => $this->pass === null && $ttl >= 0.001 ? $policy->with(new Policy($ttl, $stale, $stale)) : null,
+            'ttl' => (float) $ttl,
             'pass' => $this->pass ?? 1.0,
             'found' => $this->found,
             'tags' => array_values($this->tags),

@@ -42,6 +42,8 @@ final class Policy
      *        $maxWaiters or $pool asks for BusyException, and a load without a lease is stored too
      * @param bool|null $reloadNull internal, for Laravel: a stored null is only for the callers that waited for it
      * @param bool|null $inTurn internal, for Symfony: callers that were refused load a key one at a time on each host
+     * @param bool|null $endWithParts the value is fresh for no longer than the cached values that its loader read
+     * @param bool|null $inheritTags the value takes their tags. True, but false in the Laravel and Symfony adapters.
      * @SuppressWarnings(PHPMD.CyclomaticComplexity) one flat check a field; a loop costs every web request more
      */
     public function __construct(
@@ -67,6 +69,8 @@ final class Policy
         public readonly ?bool $lenient = null,
         public readonly ?bool $reloadNull = null,
         public readonly ?bool $inTurn = null,
+        public readonly ?bool $endWithParts = null,
+        public readonly ?bool $inheritTags = null,
     ) {
         $ttl === null || self::check('ttl', $ttl, 0.001);
         $stale === null || self::check('stale', $stale, 0);

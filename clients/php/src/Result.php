@@ -19,7 +19,7 @@ final class Result
      * @param float $staleFor stale time left once $freshFor has passed
      * @param float $staleIfErrorFor stale-if-error time left once $staleFor has passed too
      * @param int $version for put()'s $ifVersion; 0 if the value is not stored
-     * @param list<string> $tags
+     * @param list<string> $tags its own, and those of the cached values that it was built from
      * @param bool $direct this hit was read from Valkey, with no call to a server
      */
     public function __construct(

@@ -35,10 +35,16 @@ final class Batch
      * @param key-of<self::KINDS> $method
      * @param array<K, object> $requests
      * @param float $wait seconds that the server may spend waiting
+     * @param list<Rpc\Lease> $holding the leases that the wait holds up
      * @return array<K, object|CorralException>
      */
-    public static function send(Gateway $gateway, string $method, array $requests, float $wait = 0.0): array
-    {
+    public static function send(
+        Gateway $gateway,
+        string $method,
+        array $requests,
+        float $wait = 0.0,
+        array $holding = [],
+    ): array {
         $answers = $part = [];
         $bytes = 0;
         foreach ($requests as $index => $request) {
@@ -48,14 +54,15 @@ final class Batch
                 continue;
             }
             if ($part !== [] && (count($part) === self::MAX_ITEMS || $bytes + $size > self::MAX_BYTES)) {
-                $answers += self::part($gateway, $method, $part, $wait + $bytes / self::BYTES_PER_SECOND);
+                $answers += self::part($gateway, $method, $part, $wait + $bytes / self::BYTES_PER_SECOND, $holding);
                 [$part, $bytes] = [[], 0];
             }
             $part[$index] = $request;
             $bytes += $size;
         }
+        $extra = $wait + $bytes / self::BYTES_PER_SECOND;
 
-        return $answers + ($part ? self::part($gateway, $method, $part, $wait + $bytes / self::BYTES_PER_SECOND) : []);
+        return $answers + ($part ? self::part($gateway, $method, $part, $extra, $holding) : []);
     }
 
     /** Whether the reply had no room left for this answer, so that the request must be sent again. */
@@ -66,17 +73,21 @@ final class Batch
 
     /**
      * @param non-empty-array<object> $requests
+     * @param list<Rpc\Lease> $holding
      * @return array<object>
      */
-    private static function part(Gateway $gateway, string $method, array $requests, float $extra): array
+    private static function part(Gateway $gateway, string $method, array $requests, float $extra, array $holding): array
     {
         $insist = $method === 'fill' || $method === 'put';
         try {
             if (count($requests) === 1) {
+                $holding === [] || current($requests)->holding = $holding;
+
                 return [key($requests) => $gateway->call($method, current($requests), $extra, $insist)];
             }
             $class = self::KINDS[$method];
             $batch = new $class(namespace: $gateway->options->namespace, requests: array_values($requests));
+            $holding === [] || $batch->holding = $holding;
             $extra += count($requests) * self::SECONDS_PER_ITEM;
             $results = $gateway->call('batch' . ucfirst($method), $batch, $extra, $insist)->results;
         } catch (CorralException $failure) {

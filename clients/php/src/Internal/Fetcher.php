@@ -23,7 +23,6 @@ use Corral\Source;
  */
 final class Fetcher
 {
-    public readonly Loading $loading;
     public readonly Deferred $deferred;
 
     private readonly Rebuild $rebuild;
@@ -35,9 +34,8 @@ final class Fetcher
         Writer $writer,
         private readonly L1 $l1,
     ) {
-        $this->loading = new Loading($gateway);
         $this->deferred = new Deferred($gateway->options->defer);
-        $this->rebuild = new Rebuild($gateway, $writer, $this->loading);
+        $this->rebuild = new Rebuild($gateway, $writer);
         $this->leases = new Leases($gateway, $reader, $this->rebuild);
     }
 
@@ -49,10 +47,16 @@ final class Fetcher
         callable $loader,
         ?callable $fallback,
     ): Result {
-        $this->loading->refuseRecursion($want->key);
+        Loading::refuseRecursion($this->gateway->host, $want->key);
         $this->resolve([$want], [$read], $sentAt, self::single($loader));
 
-        return self::result($want, $fallback);
+        return $this->result($want, $fallback);
+    }
+
+    /** @return Result<mixed> of a fetch inside a loader */
+    public function nested(string $key, float|Policy|null $call, callable $loader, ?callable $fallback): Result
+    {
+        return $this->all([$key], $call, self::single($loader), $fallback)[$key];
     }
 
     /**
@@ -61,40 +65,16 @@ final class Fetcher
      */
     public function many(array $keys, float|Policy|null $call, callable $loader, ?callable $fallback): array
     {
-        array_map($this->loading->refuseRecursion(...), $keys);
-        $options = $this->gateway->options;
-        $all = array_map(static fn (string $key): Want => new Want($key, $options->policyFor($key, $call)), $keys);
-        $results = [];
-        foreach (array_chunk($all, Batch::MAX_ITEMS) as $chunk) {
-            $due = [];
-            foreach ($chunk as $index => $want) {
-                $want->outcome = $this->l1->result($want->key, $want->policy, $minFreshMs);
-                if ($want->outcome !== null && $minFreshMs !== null) {
-                    $due[$index] = self::later($want->key, $want->policy, $minFreshMs);
-                }
-            }
-            $wants = array_filter($chunk, static fn (Want $want): bool => !$want->outcome);
-            $sentAt = hrtime(true);
-            $reads = $this->reader->entries(
-                array_map(static fn (Want $want): string => $want->key, $wants),
-                array_column($chunk, 'policy'),
-            );
-            $this->resolve($wants, $reads, $sentAt, self::batched($loader), $due);
-            foreach ($chunk as $want) {
-                $results[$want->key] = self::result($want, $fallback);
-            }
-        }
-
-        return $results;
+        return $this->all($keys, $call, self::batched($loader), $fallback);
     }
 
     /** @return Result<mixed> */
     public function refresh(string $key, Policy $policy, callable $loader): Result
     {
-        $want = new Want($key, $policy->with(new Policy(requireFresh: true)));
+        $want = Want::ofCaller($key, $policy->with(new Policy(requireFresh: true)));
         $this->force($want, PHP_INT_MAX, $loader, false);
 
-        return self::result($want, null);
+        return $this->result($want, null);
     }
 
     /** @return Result<mixed> of a want that has its token */
@@ -102,7 +82,7 @@ final class Fetcher
     {
         $this->rebuild->run([$want], self::single($loader), Source::Pass);
 
-        return self::result($want, null);
+        return $this->result($want, null);
     }
 
     /** Queues a refresh, which rebuilds the key if it then has less than $minFreshMs of fresh time left. */
@@ -116,18 +96,54 @@ final class Fetcher
         if (!($minFresh >= 0)) {
             throw new InvalidArgumentException('minFresh must be at least 0 seconds');
         }
-        $want = new Want($key, $policy->with(new Policy(wait: 0, requireFresh: true)));
+        $want = new Want($key, $policy->with(new Policy(wait: 0)));
+        $want->freshOnly = true;
         $this->force($want, Values::milliseconds($minFresh), $loader, true);
         if ($want->outcome === null || ($want->outcome instanceof BusyException && !$want->loaderThrew)) {
             return false;
         }
 
-        return self::result($want, null)->source === Source::Rebuilt;
+        return $this->result($want, null)->source === Source::Rebuilt;
+    }
+
+    /**
+     * @param list<string> $keys
+     * @return array<array-key, Result<mixed>>
+     */
+    private function all(array $keys, float|Policy|null $call, \Closure $loader, ?callable $fallback): array
+    {
+        array_map(fn (string $key) => Loading::refuseRecursion($this->gateway->host, $key), $keys);
+        $options = $this->gateway->options;
+        $all = array_map(static fn (string $key) => Want::ofCaller($key, $options->policyFor($key, $call)), $keys);
+        $results = [];
+        foreach (array_chunk($all, Batch::MAX_ITEMS) as $chunk) {
+            $due = [];
+            foreach ($chunk as $index => $want) {
+                $copy = $want->outer ? null : $this->l1->result($want->key, $want->policy, $minFreshMs);
+                $want->outcome = $copy?->value === null && $want->policy->reloadNull ? null : $copy;
+                if ($want->outcome !== null && $minFreshMs !== null) {
+                    $due[$index] = self::later($want->key, $want->policy, $minFreshMs);
+                }
+            }
+            $wants = array_filter($chunk, static fn (Want $want): bool => !$want->outcome);
+            $sentAt = hrtime(true);
+            $reads = $this->reader->entries(
+                array_map(static fn (Want $want): string => $want->key, $wants),
+                array_column($chunk, 'policy'),
+                $chunk[0]->outer !== null,
+            );
+            $this->resolve($wants, $reads, $sentAt, $loader, $due);
+            foreach ($chunk as $want) {
+                $results[$want->key] = $this->result($want, $fallback);
+            }
+        }
+
+        return $results;
     }
 
     private function force(Want $want, int $minFreshMs, callable $loader, bool $onlyToStore): void
     {
-        $this->loading->refuseRecursion($want->key);
+        Loading::refuseRecursion($this->gateway->host, $want->key);
         $want->minFreshMs = $minFreshMs;
         if ($want->patience() > 0) {
             // Shows that the server answers at all, before a call with a long deadline.
@@ -171,10 +187,8 @@ final class Fetcher
         $result = $this->reader->accept($want->key, $want->policy, $entry, $sentAt);
         if ($result === null || ($result->value === null && $want->policy->reloadNull)) {
             $want->rejected[] = $entry->version;
-        } elseif ($entry->freshness === Freshness::FRESH || $entry->freshness === Freshness::STALE) {
+        } elseif (!$want->saw($entry, $result, $this->gateway->host) && $entry->freshness <= Freshness::STALE) {
             $want->outcome = $result;
-        } else {
-            $want->reserve = $result;
         }
 
         return $want->outcome !== null;
@@ -225,9 +239,11 @@ final class Fetcher
     }
 
     /** @return Result<mixed> */
-    private static function result(Want $want, ?callable $fallback): Result
+    private function result(Want $want, ?callable $fallback): Result
     {
         if ($want->outcome instanceof Result) {
+            $want->outer?->add($want->part, $this->gateway->host->scope());
+
             return $want->outcome;
         }
         if ($fallback !== null && $want->outcome instanceof RetryLaterException && !$want->loaderThrew) {

@@ -37,6 +37,9 @@ final class Halves
     {
         $tags === [] || $this->reader->direct?->expect($key, $tags);
         $policy = $this->client->options->policyFor($key);
+        if (Host::$loading && $parts = Loading::parts()) {
+            return $this->reader->hitOfPart($parts, $key, $policy, $now, $read);
+        }
         if ($policy->l1 && $this->l1->find($key, $policy, $value, $minFreshMs)) {
             $read = false;
 
@@ -62,7 +65,7 @@ final class Halves
         if ($read === false) {
             return $this->client->fetch($key, $policy, $loader);
         }
-        $want = new Want($key, $this->client->options->policyFor($key, $policy));
+        $want = Want::ofCaller($key, $this->client->options->policyFor($key, $policy));
 
         return ($this->fetcher)()->one($want, $read, $now, $loader, null);
     }
@@ -71,13 +74,15 @@ final class Halves
      * Comes before a load that neither waits nor is waited for. The closure stores its result, fenced like any rebuild.
      *
      * @param int $over the version of an entry that does not count
+     * @param bool $forced the load is a forced refresh, whose caller gets the result
      * @return (\Closure(callable): Result<mixed>)|null takes a loader; null if nothing can be stored
      */
-    public function permit(string $key, int $over): ?\Closure
+    public function permit(string $key, int $over, bool $forced = false): ?\Closure
     {
         $gateway = $this->reader->gateway();
-        $want = new Want($key, $gateway->options->policyFor($key, new Policy(Policy::FOREVER, requireFresh: true)));
-        [$want->insists, $want->passed, $want->rejected] = [true, true, [$over]];
+        $call = new Policy(Policy::FOREVER, requireFresh: $forced ?: null, lenient: true);
+        $want = new Want($key, $gateway->options->policyFor($key, $call));
+        [$want->insists, $want->passed, $want->rejected, $want->freshOnly] = [true, true, [$over], true];
         $namespace = $gateway->options->namespace;
         try {
             $answer = $gateway->call('acquireLease', $want->request($namespace, 0, true));
@@ -91,6 +96,50 @@ final class Halves
         }
         $want->leaseToken = $answer->outcome === Rpc\Outcome::PASS ? $answer->leaseToken : '';
 
+        $want->outer = $forced ? Loading::parts() : null;
+
         return $want->leaseToken === '' ? null : fn (callable $loader) => ($this->fetcher)()->fill($want, $loader);
+    }
+
+    /**
+     * Runs an adapter's load that takes no lease.
+     *
+     * @param Parts|null $parts is set to what it read
+     */
+    public function aside(string $key, \Closure $load, ?Parts &$parts): mixed
+    {
+        $policy = $this->policy($key);
+        $policy = Loading::parts()?->policyOfPart($policy) ?? $policy;
+
+        return Loading::run($load, $parts = new Parts($this->scope(), [$policy], $policy->requireFresh ?? false));
+    }
+
+    /**
+     * What an adapter's value is, given its own tags and fresh time and what its load read.
+     *
+     * @param list<string> $tags
+     */
+    public function whole(string $key, Parts $parts, array $tags, float $seconds): Part
+    {
+        $whole = $parts->whole(Text::names($tags, 'tag'), $this->policy($key));
+        [$whole->freshUntil, $whole->notFound] = [\min($whole->freshUntil, Part::after($seconds * 1e3)), false];
+
+        return $whole;
+    }
+
+    /** Makes a value that was not read from Corral a part of the running loader's. */
+    public function used(Part $part): void
+    {
+        Loading::parts()?->add($part, $this->scope());
+    }
+
+    private function policy(string $key): Policy
+    {
+        return $this->client->options->policyFor($key, new Policy(lenient: true));
+    }
+
+    private function scope(): string
+    {
+        return $this->reader->host->scope();
     }
 }

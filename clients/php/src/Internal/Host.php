@@ -16,6 +16,9 @@ use Corral\Options;
  */
 final class Host
 {
+    /** Whether a loader is running. Every hit asks, and Loading would be one more class for a web request to load. */
+    public static bool $loading = false;
+
     public readonly string $directory;
 
     /** The start of the path of each of the deployment's files. */
@@ -27,7 +30,7 @@ final class Host
     private readonly int $user;
 
     /** @param string|list<string> $addresses */
-    public function __construct(#[\SensitiveParameter] string|array $addresses, private readonly Options $options)
+    public function __construct(#[\SensitiveParameter] string|array $addresses, public readonly Options $options)
     {
         $list = [];
         foreach (\is_string($addresses) ? \explode(',', \trim($addresses, ", \t\r\n")) : $addresses as $address) {
@@ -44,6 +47,12 @@ final class Host
             ?: (\PHP_OS_FAMILY === 'Linux' ? '/dev/shm' : \sys_get_temp_dir());
         $this->directory = "$parent/corral-$this->user";
         $this->prefix = $this->directory . '/' . \md5(\implode(',', $list));
+    }
+
+    /** Clients with the same scope share their entries and tags. */
+    public function scope(): string
+    {
+        return \implode(',', $this->addresses) . " {$this->options->namespace}";
     }
 
     /** @return resource|null the file, unbuffered and closed on exec */

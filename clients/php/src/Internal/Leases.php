@@ -91,7 +91,7 @@ final class Leases
         $pools = array_filter(array_column($wants, 'policy'), static fn (Policy $one) => ($one->pool ?? '') !== '');
         $most = min([$this->gateway->options->maxFallbacks, ...array_column($pools, 'poolLimit')]);
         $first = reset($wants);
-        $turn = $first->policy->inTurn && !Loading::nested()
+        $turn = $first->policy->inTurn && !Host::$loading
             ? FallbackPermit::turn($this->gateway->host, $first->key, $first->patience())
             : null;
         $permit = $this->permit($wants, $most);
@@ -119,7 +119,7 @@ final class Leases
         $wait = max(array_map(static fn (Want $want): float => $want->reserve ? 0 : $want->patience(), $wants));
 
         // A nested load takes none of the host's, or loaders that hold them all would wait for one another.
-        return Loading::nested() ? new FallbackPermit(null) : FallbackPermit::take($this->gateway->host, $most, $wait);
+        return Host::$loading ? new FallbackPermit(null) : FallbackPermit::take($this->gateway->host, $most, $wait);
     }
 
     /**
@@ -136,9 +136,11 @@ final class Leases
         $requests = $patienceMs = $toLoad = [];
         foreach ($wants as $index => $want) {
             $patienceMs[$index] = Values::milliseconds($want->patience());
-            $requests[$index] = $want->request($namespace, $mayWait ? $patienceMs[$index] : 0, Loading::nested());
+            $requests[$index] = $want->request($namespace, $mayWait ? $patienceMs[$index] : 0, Host::$loading);
         }
-        $answers = Batch::send($this->gateway, 'acquireLease', $requests, $mayWait ? max($patienceMs) / 1e3 : 0);
+        $wait = $mayWait ? max($patienceMs) / 1e3 : 0;
+        $holding = $wait > 0 ? Loading::holding($this->gateway->host) : [];
+        $answers = Batch::send($this->gateway, 'acquireLease', $requests, $wait, $holding);
         $granted = in_array(Outcome::GRANTED, array_column($answers, 'outcome'), true);
         // A server that stops fails only the keys that still wait, so the call as a whole was not tried on another.
         $cutShort = $mayWait && array_column($answers, 'outcome') !== [];
@@ -159,15 +161,17 @@ final class Leases
     private function mustLoad(Want $want, AcquireLeaseResponse $answer, int $sentAt, bool $waitedOut): bool
     {
         $result = $answer->entry ? $this->reader->accept($want->key, $want->policy, $answer->entry, $sentAt) : null;
-        $want->reserve = $want->policy->requireFresh || $want->minFreshMs > 0 ? null : $result;
+        $spare = $want->saw($answer->entry, $result, $this->gateway->host);
         $want->leaseToken = $answer->leaseToken;
         $want->passed = $answer->outcome === Outcome::PASS;
+        $want->settlesUntil = Part::after($answer->provisionalMs);
         $want->waitToken = $want->waitToken === '' ? $answer->waitToken : $want->waitToken;
-        $step = Step::after($answer, $result !== null, count($want->rejected), $waitedOut);
+        $step = Step::after($answer, $result !== null, count($want->rejected), $waitedOut, $spare);
         match ($step) {
             Step::Serve => $want->outcome = $result,
             Step::Reject => $want->rejected[] = $answer->entry->version,
-            Step::Busy, Step::Failing, Step::Error => $want->outcome = self::refusal($step, $want->key, $answer),
+            Step::Busy, Step::Failing => $want->fail(self::refusal($step, $want->key, $answer)),
+            Step::Error => $want->outcome = self::refusal($step, $want->key, $answer),
             default => null,
         };
 

@@ -5,52 +5,102 @@ declare(strict_types=1);
 namespace Corral\Internal;
 
 use Corral\Exception\RecursionException;
+use Corral\Rpc\Lease;
 
 /**
- * The keys whose loaders are running in this process, through any client.
+ * A loader that is running in this process, through any client.
  *
  * @internal
  */
 final class Loading
 {
-    /** @var array<string, true> */
-    private static array $keys = [];
+    private const MAX_HOLDING = 10_000;
 
-    private readonly string $scope;
+    /** @var array<int, self> oldest first */
+    private static array $running = [];
 
-    public function __construct(Gateway $gateway)
-    {
-        $this->scope = "{$gateway->host->prefix}:{$gateway->options->namespace}:";
+    private readonly ?self $around;
+    private readonly ?\Fiber $fiber;
+
+    /**
+     * @param Parts|null $parts null if what it reads is no part of anything
+     * @param array<array-key, Want> $wants by key
+     */
+    private function __construct(
+        private readonly ?Parts $parts,
+        private readonly ?Host $host,
+        private readonly array $wants,
+    ) {
+        $this->around = self::current();
+        $this->fiber = \Fiber::getCurrent();
     }
 
-    public static function nested(): bool
+    /** @param array<Want> $wants those that $load is for, with their client's host */
+    public static function run(\Closure $load, ?Parts $parts, ?Host $host = null, array $wants = []): mixed
     {
-        return self::$keys !== [];
+        $loading = new self($parts, $host, array_column($wants, null, 'key'));
+        self::$running[spl_object_id($loading)] = $loading;
+        Host::$loading = true;
+        try {
+            return $load();
+        } finally {
+            unset(self::$running[spl_object_id($loading)]);
+            Host::$loading = self::$running !== [];
+        }
+    }
+
+    /** Runs $read so that nothing that it reads is a part of the loader around it. */
+    public static function apart(\Closure $read): mixed
+    {
+        return Host::$loading ? self::run($read, null) : $read();
+    }
+
+    /** What a value that is read now is added to. */
+    public static function parts(): ?Parts
+    {
+        return self::current()?->parts;
     }
 
     /** exit() inside a loader skips the bookkeeping, yet shutdown functions still run. */
     public static function forget(): void
     {
-        self::$keys = [];
+        [self::$running, Host::$loading] = [[], false];
     }
 
     /** @throws RecursionException */
-    public function refuseRecursion(string $key): void
+    public static function refuseRecursion(Host $host, string $key): void
     {
-        if (isset(self::$keys[$this->scope . $key])) {
-            throw new RecursionException('the loader of ' . Text::quote($key) . ' asks for that same key');
+        foreach (self::$running as $loading) {
+            if (isset($loading->wants[$key]) && $loading->host->scope() === $host->scope()) {
+                throw new RecursionException('the loader of ' . Text::quote($key) . ' asks for that same key');
+            }
         }
     }
 
-    /** @param array<Want> $wants */
-    public function run(array $wants, \Closure $load): mixed
+    /** @return list<Lease> the leases of this deployment that a wait would now hold up, innermost first */
+    public static function holding(Host $host): array
     {
-        $keys = array_fill_keys(array_map(fn (Want $want): string => $this->scope . $want->key, $wants), true);
-        self::$keys += $keys;
-        try {
-            return $load();
-        } finally {
-            self::$keys = array_diff_key(self::$keys, $keys);
+        $leases = [];
+        for ($loading = self::current(); $loading !== null; $loading = $loading->around) {
+            foreach ($loading->host?->addresses === $host->addresses ? $loading->wants : [] as $want) {
+                if ($want->leaseToken !== '' && !$want->passed) {
+                    $leases[] = new Lease($want->name, $want->leaseToken, $loading->host->options->namespace);
+                }
+            }
         }
+
+        return array_slice($leases, 0, self::MAX_HOLDING);
+    }
+
+    /** A fiber with no loader of its own is taken to work for the newest. */
+    private static function current(): ?self
+    {
+        foreach (array_reverse(self::$running) as $loading) {
+            if ($loading->fiber === \Fiber::getCurrent()) {
+                return $loading;
+            }
+        }
+
+        return end(self::$running) ?: null;
     }
 }

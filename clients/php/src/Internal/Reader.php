@@ -34,7 +34,7 @@ final class Reader
     /** @var \WeakMap<Entry, int>|null the entries that were read directly, and until when their voucher was good */
     private ?\WeakMap $vouchedUntil = null;
 
-    public function __construct(private readonly Host $host, private readonly Options $options, private readonly L1 $l1)
+    public function __construct(public readonly Host $host, private readonly Options $options, private readonly L1 $l1)
     {
         $this->direct = $options->valkey === null ? null : new DirectReader($host, $options);
         $this->vouchedUntil = $options->valkey === null ? null : new \WeakMap();
@@ -97,14 +97,16 @@ final class Reader
     /**
      * @param array<int, string> $keys
      * @param array<int, Policy> $policies of those keys
+     * @param bool $asParts a direct read cannot see all that ends a provisional value, so a server is asked for one
      * @return array<int, Entry|CorralException|null>
      */
-    public function entries(array $keys, array $policies): array
+    public function entries(array $keys, array $policies, bool $asParts): array
     {
         $names = \array_map(Text::name(...), $keys);
         $entries = $this->direct?->entries(
             \array_filter($names, static fn (int $index) => !$policies[$index]->requireFresh, \ARRAY_FILTER_USE_KEY),
         ) ?? [];
+        $entries = $asParts ? \array_filter($entries, static fn (Entry $one) => $one->provisionalMs === null) : $entries;
         foreach ($entries as $entry) {
             $this->vouchedUntil[$entry] = $this->direct->goodUntil;
         }
@@ -139,20 +141,49 @@ final class Reader
 
     /**
      * @param list<string> $keys
+     * @param int $worst the Freshness past which an entry is left out
      * @return array<array-key, Result<mixed>|CorralException> in order, without the keys that have no entry
      */
-    public function peek(array $keys, ?Policy $call): array
+    public function peek(array $keys, ?Policy $call, int $worst = Freshness::STALE_IF_ERROR): array
     {
+        $parts = Host::$loading ? Loading::parts() : null;
+        $call = $parts?->policyOfPart($call ?? new Policy()) ?? $call;
         $policies = \array_map(fn (string $key) => $this->options->policyFor($key, $call), $keys);
-        $found = \array_map(fn (string $key, Policy $policy) => $this->l1->result($key, $policy), $keys, $policies);
+        $found = \array_map(
+            fn (string $key, Policy $policy) => $parts ? null : $this->l1->result($key, $policy),
+            $keys,
+            $policies,
+        );
         $sentAt = \hrtime(true);
-        foreach ($this->entries(\array_diff_key($keys, \array_filter($found)), $policies) as $index => $entry) {
+        $entries = $this->entries(\array_diff_key($keys, \array_filter($found)), $policies, $parts !== null);
+        foreach ($entries as $index => $entry) {
             $usable = $entry instanceof Entry
-                && ($entry->freshness === Freshness::FRESH || !$policies[$index]->requireFresh);
+                && $entry->freshness <= ($policies[$index]->requireFresh ? Freshness::FRESH : $worst)
+                && ($parts?->takes($entry, $this->host->scope()) ?? true);
             $found[$index] = $usable ? $this->accept($keys[$index], $policies[$index], $entry, $sentAt) : $entry;
+            if ($found[$index] instanceof Result) {
+                $parts?->add(Part::of($entry), $this->host->scope());
+            }
         }
 
         return \array_filter(\array_combine($keys, $found), static fn (?object $one) => $one && !$one instanceof Entry);
+    }
+
+    /** hit() for a part of a loader's value. It returns the value, or null. */
+    public function hitOfPart(Parts $parts, string $key, Policy $policy, int $sentAt, mixed &$read): mixed
+    {
+        $read = $this->entries([$key], [$policy = $parts->policyOfPart($policy)], true)[0];
+        if ($read instanceof CorralException) {
+            return $read instanceof UnavailableException ? null : throw $read;
+        }
+        $plain = $read?->freshness === Freshness::FRESH
+            && EarlyRefresh::drawsFromMs($read->freshForMs, $read->rebuildMs, $policy->beta ?? 1) > 0;
+        if (!$plain || !$this->decode($key, $policy, $read, $sentAt, $value) || $value === null) {
+            return null;
+        }
+        $parts->add(Part::of($read), $this->host->scope());
+
+        return $value;
     }
 
     /** Draws for an early refresh of a fresh entry. */

@@ -22,12 +22,10 @@ use Corral\Transport\Stream;
 final class Rebuild
 {
     private const PASS_SECONDS = 1.0;
+    private const SPOILED = 'it was built from an invalidated value that could not be rebuilt';
 
-    public function __construct(
-        private readonly Gateway $gateway,
-        private readonly Writer $writer,
-        private readonly Loading $loading,
-    ) {
+    public function __construct(private readonly Gateway $gateway, private readonly Writer $writer)
+    {
     }
 
     /**
@@ -40,14 +38,17 @@ final class Rebuild
         $hold = $this->hold(array_filter($wants, static fn (Want $want) => $want->leaseToken !== '' && !$want->passed));
         try {
             $items = array_map(static fn (Want $want): Item => $want->item(), $wants);
+            $policies = array_column($wants, 'policy');
+            $host = $this->gateway->host;
+            $parts = new Parts($host->scope(), $policies, in_array(true, array_column($policies, 'requireFresh')));
             try {
-                $values = $this->loading->run($wants, static fn (): array => $loader($items));
+                $values = Loading::run(static fn (): array => $loader($items), $parts, $host, $wants);
             } catch (\Throwable $thrown) {
                 $this->abandon($wants, $thrown);
 
                 return;
             }
-            $this->store($wants, $items, $values, $unleased);
+            $this->store($wants, $items, $values, $parts, $unleased);
         } finally {
             // The hold closes last: the server counts one that closes before its Fill is answered as a failed rebuild.
             $hold?->close();
@@ -99,17 +100,27 @@ final class Rebuild
      * @param array<int, Item> $items
      * @param array<int, mixed> $values
      */
-    private function store(array $wants, array $items, array $values, Source $unleased): void
+    private function store(array $wants, array $items, array $values, Parts $parts, Source $unleased): void
     {
         $fills = [];
         foreach ($wants as $index => $want) {
             $decision = $items[$index]->decision();
             $value = $decision['found'] ? $values[$index] : null;
-            $source = $want->leaseToken === '' ? $unleased : Source::Rebuilt;
-            $want->outcome = new Result($value, $source, $decision['found'], tags: $decision['tags']);
-            if ($want->leaseToken !== '') {
+            $want->part = $whole = $parts->whole($decision['tags'], $want->policy);
+            // A part that is not found reads as null, which would be kept for all of this key's lifetime.
+            $passedOn = $whole->notFound && $decision['found'] && $value === null && !$want->policy->lenient;
+            $whole->notFound = $passedOn || !$decision['found'];
+            $source = $whole->spoiled ? Source::Stale : ($want->leaseToken === '' ? $unleased : Source::Rebuilt);
+            $want->outcome = new Result($value, $source, !$whole->notFound, tags: $whole->tags);
+            if ($whole->spoiled) {
+                $this->release($want, 0, new Rpc\Failure(self::SPOILED));
+            } elseif ($passedOn) {
+                $this->release($want, self::PASS_SECONDS);
+            } elseif ($want->leaseToken !== '') {
                 $fills[$index] = $this->fillOrRelease($want, $decision);
             }
+            $whole->provisionalUntil = min($whole->provisionalUntil, $want->settlesUntil);
+            $whole->freshUntil = min($whole->freshUntil, $want->settlesUntil, Part::after($decision['ttl'] * 1e3));
         }
         $fills = array_filter($fills);
         $answers = Batch::send($this->gateway, 'fill', $fills);
@@ -126,14 +137,19 @@ final class Rebuild
     {
         try {
             if ($decision['policy'] !== null) {
+                $lifetimes = Values::lifetimes($decision['policy']);
+                $lifetimes->ttlMs = min($lifetimes->ttlMs, Part::left($want->part->freshUntil) ?? PHP_INT_MAX);
+
                 return new Rpc\FillRequest(
                     namespace: $this->gateway->options->namespace,
                     key: $want->name,
                     leaseToken: $want->leaseToken,
                     value: $decision['found'] ? Values::encode($want->outcome->value, $decision['policy']) : '',
                     notFound: !$decision['found'],
-                    policy: Values::lifetimes($decision['policy']),
-                    tags: $decision['tags'],
+                    policy: $lifetimes,
+                    tags: $want->part->tags,
+                    inheritedTags: count($want->part->tags) - count($decision['tags']),
+                    provisionalMs: Part::left($want->part->provisionalUntil),
                 );
             }
         } catch (CodecException $failure) {
@@ -146,7 +162,9 @@ final class Rebuild
 
     private function filled(Want $want, Rpc\Policy $lifetimes, Rpc\FillResponse $response): void
     {
+        $want->part->provisionalUntil = min($want->part->provisionalUntil, Part::after($response->provisionalMs));
         if ($response->result === Rpc\FillResult::STORED) {
+            $want->part->freshUntil = Part::after($response->freshForMs);
             $want->outcome = new Result(...[
                 ...(array) $want->outcome,
                 'freshFor' => $response->freshForMs / 1e3,

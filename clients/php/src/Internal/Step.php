@@ -32,18 +32,28 @@ enum Step: string
      * @param bool $usable the answer has an entry, and it decodes
      * @param int $rejected how many of the want's earlier entries did not decode
      * @param bool $waitedOut as waitedOut() says
+     * @param bool $spare the entry will not do as a part, so any further call requires a fresh one
      */
-    public static function after(AcquireLeaseResponse $answer, bool $usable, int $rejected, bool $waitedOut): self
-    {
+    public static function after(
+        AcquireLeaseResponse $answer,
+        bool $usable,
+        int $rejected,
+        bool $waitedOut,
+        bool $spare = false,
+    ): self {
         // The server offers a stale-if-error entry whenever it stops waiting, so having one does not show an error.
-        $servable = $usable && $answer->entry->freshness !== Freshness::STALE_IF_ERROR;
+        $servable = $usable && !$spare && $answer->entry->freshness !== Freshness::STALE_IF_ERROR;
 
         return match ($answer->outcome) {
             Outcome::GRANTED => $servable ? self::ServeAndRefresh : self::Rebuild,
             Outcome::HIT, Outcome::STALE => match (true) {
                 $answer->entry === null => self::Error,
                 !$usable => $rejected < self::MAX_REJECTED ? self::Reject : self::Pass,
-                default => $servable || $waitedOut || $answer->failure !== null ? self::Serve : self::Wait,
+                $servable, $answer->failure !== null => self::Serve,
+                // With a stale entry the server answers at once, however long the call would have waited.
+                default => $waitedOut && $answer->entry->freshness === Freshness::STALE_IF_ERROR
+                    ? self::Serve
+                    : self::Wait,
             },
             Outcome::BUSY => $waitedOut ? self::Busy : self::Wait,
             Outcome::FAILING => self::Failing,

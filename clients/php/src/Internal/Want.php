@@ -11,6 +11,7 @@ use Corral\Item;
 use Corral\Policy;
 use Corral\Result;
 use Corral\Rpc\AcquireLeaseRequest;
+use Corral\Rpc\Entry;
 
 /**
  * One key within one fetch, with its progress.
@@ -47,6 +48,18 @@ final class Want
     /** @var list<int> versions that did not decode */
     public array $rejected = [];
 
+    /** No stale value is an answer, though the reserve is still served in place of an error. */
+    public bool $freshOnly = false;
+
+    /** The parts of the loader that asked for it, if it is to be one of them. */
+    public ?Parts $outer = null;
+
+    /** Describes the last value that was read or loaded for it, which is its outcome or its reserve. */
+    public ?Part $part = null;
+
+    /** Until when a value that it loads with a pass is provisional. */
+    public float $settlesUntil = INF;
+
     private readonly int $startedAt;
 
     public function __construct(public readonly string $key, public readonly Policy $policy)
@@ -57,6 +70,16 @@ final class Want
         if (($policy->pool ?? '') !== '' && $policy->poolLimit === null) {
             throw new InvalidArgumentException('pool ' . Text::quote($policy->pool) . ' needs a poolLimit');
         }
+    }
+
+    /** One whose value goes to the code that is running, and so is a part if that is a loader. */
+    public static function ofCaller(string $key, Policy $policy): self
+    {
+        $outer = Loading::parts();
+        $want = new self($key, $outer?->policyOfPart($policy) ?? $policy);
+        $want->outer = $outer;
+
+        return $want;
     }
 
     /** Seconds that the fetch may still wait, leaving the request time to answer. */
@@ -79,7 +102,7 @@ final class Want
             // The early-refresh draw was made when the entry was read.
             beta: 0.0,
             minFreshMs: $this->minFreshMs,
-            requireFresh: $this->policy->requireFresh ?? false,
+            requireFresh: $this->policy->requireFresh || $this->freshOnly,
             rejectVersion: (int) end($this->rejected),
             requestId: bin2hex(random_bytes(16)),
             pool: $pool,
@@ -99,6 +122,23 @@ final class Want
         $limited = $policy->wait !== null || $policy->maxWaiters > 0 || ($policy->pool ?? '') !== '';
 
         return $policy->retryLater ?? (!$policy->lenient || ($limited && $refusal instanceof BusyException));
+    }
+
+    /**
+     * Takes note of what the server has. Returns whether that is only a spare for the loader that asked.
+     *
+     * @param Result<mixed>|null $result the entry, if there is one and it decodes
+     */
+    public function saw(?Entry $entry, ?Result $result, Host $host): bool
+    {
+        $spare = $result !== null && $this->outer?->takes($entry, $host->scope()) === false;
+        $this->freshOnly = $this->freshOnly || $spare;
+        $this->part = $result === null || $this->outer === null ? $this->part : Part::of($entry);
+        // A server shows no stale entry to a caller that requires a fresh one, so the spare is kept.
+        $reserve = $result ?? ($this->freshOnly ? $this->reserve : null);
+        $this->reserve = $this->policy->requireFresh || $this->minFreshMs > 0 ? null : $reserve;
+
+        return $spare;
     }
 
     public function item(): Item

@@ -42,6 +42,7 @@ final class Record
     private const IS_COUNTER = 88;
     private const WRITER = "\x62";
     private const RESTAMPED = 104;
+    private const PROVISIONAL_UNTIL = 112;
 
     /** Of Stamp, Lease and Backoff. */
     private const INCARNATION = 9;
@@ -131,6 +132,8 @@ final class Record
             $staleMs === '' ? 0 : self::number($staleMs),
             $staleIfErrorMs === '' ? 0 : self::number($staleIfErrorMs),
             !empty($about[self::IS_COUNTER]),
+            false,
+            empty($about[self::PROVISIONAL_UNTIL]) ? null : \max(0, $about[self::PROVISIONAL_UNTIL] - $nowMs),
         );
     }
 
