@@ -19,6 +19,7 @@ use Corral\Result;
 final class Driver
 {
     private ?Client $client = null;
+    private \stdClass $settings;
     private int $listener = 0;
 
     /**
@@ -32,27 +33,34 @@ final class Driver
     public function serve(): never
     {
         while (true) {
-            $command = $this->read();
-            try {
-                $this->done = ['event' => 'done', ...$this->run($command)];
-            } catch (\Exception $failure) {
-                $this->done = ['event' => 'done', 'error' => self::kind($failure), 'message' => $failure->getMessage()];
-            }
+            $this->obey($this->read());
             $this->client?->runDeferred();
             $this->sayDone();
         }
     }
 
+    private function obey(\stdClass $command): void
+    {
+        try {
+            $done = empty($command->apart) ? $this->run($command) : $this->client->apart(fn () => $this->run($command));
+        } catch (\Exception $failure) {
+            $done = ['error' => self::kind($failure), 'message' => $failure->getMessage()];
+        }
+        $this->done = ['event' => 'done', ...$done];
+    }
+
     /** @return array{results: object, direct?: int} */
     private function run(\stdClass $command): array
     {
-        if ($command->op === 'fetch') {
-            $fetched = $this->fetch($command);
-            $results = array_map(
-                static fn (Result $got): array
-                    => ['value' => $got->value, 'source' => $got->source->value, 'stored' => $got->version !== 0],
-                array_filter($fetched, static fn (Result $got): bool => $got->found),
-            );
+        if ($command->op === 'fetch' || $command->op === 'get') {
+            $client = empty($command->namespace) ? $this->client : $this->clientFor($command->namespace, false);
+            $fetched = $command->op === 'get' ? $client->peekMany($command->keys) : $this->fetch($client, $command);
+            $results = array_map(static fn (Result $got): array => [
+                'value' => $got->value,
+                'source' => $got->source->value,
+                'stored' => $got->version !== 0,
+                'tags' => $got->tags,
+            ], array_filter($fetched, static fn (Result $got): bool => $got->found));
 
             return ['results' => (object) $results, 'direct' => count(array_filter(array_column($fetched, 'direct')))];
         }
@@ -68,10 +76,21 @@ final class Driver
 
     private function connect(\stdClass $command): void
     {
-        $this->client = Client::connect($command->addresses, new Options(
+        $this->settings = $command;
+        $this->client = $this->clientFor($command->namespace, $command->l1_ms > 0);
+        if ($command->l1_ms > 0) {
+            $this->startListener();
+        }
+    }
+
+    private function clientFor(string $namespace, bool $l1): Client
+    {
+        $command = $this->settings;
+
+        return Client::connect($command->addresses, new Options(
             // The first release has no such argument.
             ...(empty($command->valkey) ? [] : ['valkey' => $command->valkey]),
-            namespace: $command->namespace,
+            namespace: $namespace,
             timeout: $command->timeout_ms / 1e3,
             stateDirectory: $command->directory,
             policies: ['' => new Policy(
@@ -83,15 +102,12 @@ final class Driver
                 maxWaiters: $command->max_waiters,
                 pool: $command->pool,
                 poolLimit: $command->pool_limit ?: null,
-                l1: $command->l1_ms > 0,
+                l1: $l1,
                 l1Lifetime: $command->l1_ms / 1e3,
                 codec: Codec::json(),
                 compress: $command->compress,
             )],
         ));
-        if ($command->l1_ms > 0) {
-            $this->startListener();
-        }
     }
 
     private function startListener(): void
@@ -107,17 +123,22 @@ final class Driver
     }
 
     /** @return array<string, Result<mixed>> */
-    private function fetch(\stdClass $command): array
+    private function fetch(Client $client, \stdClass $command): array
     {
-        $policy = new Policy(wait: $command->wait_ms / 1e3, requireFresh: $command->require_fresh);
+        $policy = new Policy(
+            // The first release has no such argument.
+            ...(empty($command->end_with_parts) ? [] : ['endWithParts' => true]),
+            wait: $command->wait_ms / 1e3,
+            requireFresh: $command->require_fresh,
+        );
         $fallback = $command->fallback === '' ? null : static fn (): string => $command->fallback;
         if ($command->many) {
-            return $this->client->fetchMany($command->keys, $policy, $this->load(...), $fallback);
+            return $client->fetchMany($command->keys, $policy, $this->load(...), $fallback);
         }
         $key = $command->keys[0];
         $loader = fn (Item $item): mixed => $this->load([$key], [$item])[$key] ?? $item->notFound();
 
-        return [$key => $this->client->fetch($key, $policy, $loader, $fallback)];
+        return [$key => $client->fetch($key, $policy, $loader, $fallback)];
     }
 
     /**
@@ -129,7 +150,10 @@ final class Driver
     {
         echo json_encode(['event' => 'loading', 'keys' => $keys]), "\n";
         $this->sayDone();
-        $answer = $this->read();
+        while (($answer = $this->read())->op !== 'loaded') {
+            $this->obey($answer);
+            $this->sayDone();
+        }
         if ($answer->error !== '') {
             throw new \DomainException($answer->error);
         }

@@ -40,6 +40,12 @@ final class Part
         );
     }
 
+    /** A Put cannot say that a value is provisional. */
+    public function mayBePut(): bool
+    {
+        return !$this->spoiled && $this->provisionalUntil === INF;
+    }
+
     /** Milliseconds of the monotonic clock. */
     public static function now(): float
     {

@@ -307,8 +307,9 @@ final class CorralStore extends TaggableStore implements FlushesLocks, LockProvi
             return $other->get($key);
         }
         $name = $this->keys->stored($key);
+        $read = fn (): mixed => $this->client->peek($name)?->value;
 
-        return ($this->signals ??= new Signals())->read($name, fn (): mixed => $this->client->peek($name)?->value);
+        return ($this->signals ??= new Signals())->read($name, fn (): mixed => $this->client->apart($read));
     }
 
     /**

@@ -74,10 +74,11 @@ final class Entries
             && $this->putIf($name, $value, Lifetime::exact($this->policy($name), $value, $seconds), 0);
     }
 
-    public function putIf(string $name, mixed $value, Lifetime $lifetime, int $version): bool
+    /** @param list<string>|null $tags in place of the store's */
+    public function putIf(string $name, mixed $value, Lifetime $lifetime, int $version, ?array $tags = null): bool
     {
         try {
-            $stored = $this->client->put($name, $value, $lifetime->policy(), $this->tags, $version);
+            $stored = $this->client->put($name, $value, $lifetime->policy(), $tags ?? $this->tags, $version);
         } catch (CodecException $failure) {
             throw self::explained($failure);
         }
@@ -173,7 +174,7 @@ final class Entries
     private function swap(string $name, \Closure $change): bool
     {
         for ($attempt = 0, $refused = 0; $attempt < self::SWAP_ATTEMPTS; $attempt++, $refused = $entry->version) {
-            $entry = $this->client->peek($name, new Policy(l1: false));
+            $entry = $this->client->apart(fn () => $this->client->peek($name, new Policy(l1: false)));
             // A version that was refused and is still there has been invalidated.
             $next = $change(self::servable($entry) && $entry->version !== $refused ? $entry : null);
             if (is_bool($next)) {

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Corral\Laravel;
 
+use Corral\Internal\Part;
 use Corral\Item;
 use Corral\Policy;
 use Corral\Result;
@@ -75,6 +76,13 @@ final class Lifetime
         $stale = max(0, min($this->stale, $this->fresh + $this->stale - $seconds));
 
         return new self(max(0, $this->fresh - $seconds), $stale, $this->staleIfError, $this->jitter);
+    }
+
+    public function freshUntil(float $until): self
+    {
+        $fresh = min($this->fresh, (Part::left($until) ?? INF) / 1e3);
+
+        return new self($fresh, $this->stale, $this->staleIfError, $this->jitter);
     }
 
     public function isOver(): bool

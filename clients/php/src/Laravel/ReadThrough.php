@@ -7,6 +7,8 @@ namespace Corral\Laravel;
 use Corral\Exception\CodecException;
 use Corral\Exception\RecursionException;
 use Corral\Exception\UnavailableException;
+use Corral\Internal\Loading;
+use Corral\Internal\Parts;
 use Corral\Item;
 use Corral\Policy;
 use Corral\Result;
@@ -87,8 +89,9 @@ final class ReadThrough
 
     public function keepWarm(float $minFresh): bool
     {
+        $policy = new Policy(Policy::FOREVER, inheritTags: $this->policy->inheritTags ?? false);
         $rebuilt = !$this->store->transactions->open()
-            && $this->store->client()->keepWarm($this->name, Policy::FOREVER, $this->load(...), $minFresh);
+            && $this->store->client()->keepWarm($this->name, $policy, $this->load(...), $minFresh);
         $this->end($rebuilt);
 
         return $rebuilt;
@@ -154,7 +157,8 @@ final class ReadThrough
         } catch (CodecException $failure) {
             throw Entries::explained($failure);
         }
-        $cached = in_array($result->source, [Source::L1, Source::Hit, Source::Stale], true);
+        // A value that the callback built from an invalidated part is stale too, but has no version.
+        $cached = in_array($result->source, [Source::L1, Source::Hit, Source::Stale], true) && $result->version !== 0;
         $cached && !$this->ran && $this->cached($result);
         $this->end($result->version !== 0);
         $this->answered = true;
@@ -173,15 +177,22 @@ final class ReadThrough
         $fill = $neverStored || $this->store->transactions->mayHaveSnapshot()
             ? null
             : $this->store->halves->permit($this->name, $over);
-        $value = $this->run($own);
-        $lifetime = $this->offer($value, $own);
+        $halves = $this->store->halves;
+        $value = $halves->aside($this->name, function () use (&$own): mixed {
+            return $this->run($own);
+        }, $parts);
+        $lifetime = $this->offer($value, $own, $parts);
+        $whole = $halves->whole($this->name, $parts, $this->store->keys->tags, $lifetime->fresh ?? INF);
+        $aside = new Aside($halves, $whole, $parts->unsent);
+        $aside->use();
         if ($lifetime !== null) {
             try {
                 $bytes = $this->policy->codec->encode($value);
             } catch (CodecException $failure) {
                 throw Entries::explained($failure);
             }
-            $copy = fn (): mixed => $this->policy->codec->decode($bytes);
+            $copy = $aside->reading(fn (): mixed => $this->policy->codec->decode($bytes));
+            $fill = $fill === null ? null : $aside->filling($fill);
             // A callback that ended the transaction may have rolled it back.
             if ($this->store->transactions->open() || array_key_exists($this->name, $this->unfinished->building)) {
                 $this->unfinished->hold($this->name, new Unsent($copy, $lifetime, $this->store->keys->tags, $fill));
@@ -199,7 +210,7 @@ final class ReadThrough
         $value = $this->run($own);
         if ($inTransaction || $this->store->transactions->open()) {
             $item->doNotStore(0);
-        } elseif (($lifetime = $this->offer($value, $own)) === null) {
+        } elseif (($lifetime = $this->offer($value, $own, Loading::parts())) === null) {
             $item->doNotStore($own === null ? 1.0 : 0.0);
         } else {
             $lifetime->describe($item->tag(...$this->store->keys->tags));
@@ -228,7 +239,7 @@ final class ReadThrough
     }
 
     /** Begins the write. Returns the value's lifetime if it has yet to be stored. */
-    private function offer(mixed $value, ?int $own): ?Lifetime
+    private function offer(mixed $value, ?int $own, Parts $parts): ?Lifetime
     {
         $times = ($this->times)($value);
         $total = end($times);
@@ -242,11 +253,23 @@ final class ReadThrough
         $lifetime = Lifetime::loaded($this->policy, $value, $times);
         $this->announcer->writing($value, $total);
         // The callback's own write has outdated the lease, and the callback's result is to replace it.
-        $put = $own !== null
-            && $this->attempt(fn (): bool => $this->store->entries()->putIf($this->name, $value, $lifetime, $own));
+        $put = $own !== null && $this->attempt(fn (): bool => $this->replace($own, $value, $lifetime, $parts));
         $this->ending = fn (bool $filled) => $this->announcer->written($put || $filled, $value, $total);
 
         return $put ? null : $lifetime;
+    }
+
+    private function replace(int $own, mixed $value, Lifetime $lifetime, Parts $parts): bool
+    {
+        $whole = $this->store->halves->whole($this->name, $parts, $this->store->keys->tags, INF);
+        if (!$whole->mayBePut()) {
+            $this->store->forget($this->key);
+
+            return false;
+        }
+        $lifetime = $lifetime->freshUntil($whole->freshUntil);
+
+        return $this->store->entries()->putIf($this->name, $value, $lifetime, $own, $whole->tags);
     }
 
     private function attempt(\Closure $write): bool

@@ -36,6 +36,7 @@ final class Settings
         'beta' => 'number', 'wait' => 'number', 'max_hold' => 'number', 'max_waiters' => 'integer', 'pool' => 'text',
         'pool_limit' => 'integer', 'require_fresh' => 'flag', 'l1' => 'flag', 'l1_lifetime' => 'number',
         'settle' => 'number', 'codec' => 'codec', 'compress' => 'flag', 'retry_later' => 'flag',
+        'inherit_tags' => 'flag', 'end_with_parts' => 'flag',
     ];
 
     /**

@@ -169,6 +169,6 @@ final class Unfinished
      */
     private static function peek(Client $client, array $keys): array
     {
-        return $client->peekMany($keys, new Policy(l1: false, requireFresh: false));
+        return $client->apart(static fn () => $client->peekMany($keys, new Policy(l1: false, requireFresh: false)));
     }
 }

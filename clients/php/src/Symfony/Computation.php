@@ -10,6 +10,9 @@ use Corral\Exception\InvalidArgumentException;
 use Corral\Exception\RecursionException;
 use Corral\Exception\RetryLaterException;
 use Corral\Exception\UnavailableException;
+use Corral\Internal\Loading;
+use Corral\Internal\Part;
+use Corral\Internal\Parts;
 use Corral\Item;
 use Corral\Policy;
 use Corral\Result;
@@ -34,6 +37,7 @@ final class Computation
 
     /** Null until the callback has returned. */
     private ?int $computeMs = null;
+    private ?Parts $parts = null;
 
     /**
      * @param string $name the key as it is stored
@@ -54,6 +58,7 @@ final class Computation
         $startedAt = \hrtime(true);
         $this->item ??= Items::create($this->key);
         $this->computed = $this->pool->compute($this->item, $this->callback, $target, $this->save);
+        $this->parts = Loading::parts();
         $this->computeMs = (int) \ceil((\hrtime(true) - $startedAt) / 1e6);
 
         return $this->computed;
@@ -76,8 +81,8 @@ final class Computation
             $value = $this->recover($failure, $beta, $metadata);
         }
         // A ChainAdapter takes the lifetime of its own copy from here, even if Corral stored nothing.
-        $lifetime = $this->computeMs === null ? null : Items::lifetime($this->item);
-        if ($lifetime !== null && $lifetime < Policy::FOREVER) {
+        $lifetime = $this->parts === null ? \INF : \min(Items::lifetime($this->item) ?? \INF, $this->allowedByParts());
+        if ($lifetime < Policy::FOREVER) {
             $metadata = Items::times($lifetime, $this->computeMs) + $metadata;
         }
 
@@ -100,7 +105,7 @@ final class Computation
     /** @return Result<mixed> the value of this call's own callback, or of one that it waited for */
     private function force(): Result
     {
-        $this->item = $this->pool->getItem($this->key);
+        $this->item = $this->corral->apart(fn () => $this->pool->getItem($this->key));
         $policy = $this->policy(null);
         try {
             $result = $this->corral->refresh($this->name, $policy, $this);
@@ -128,14 +133,36 @@ final class Computation
      */
     private function insist(int $version): Result
     {
-        $store = $this->corral->halves()->permit($this->name, $version);
+        $store = $this->corral->halves()->permit($this->name, $version, true);
         if ($store !== null) {
             return $store($this);
         }
-        $value = $this(new Item($this->name));
-        $this->save && $this->pool->save($this->item->set($value));
 
-        return new Result($value, Source::Pass);
+        return new Result($this->aside(true), Source::Pass);
+    }
+
+    /** Runs the callback with no lease. */
+    private function aside(bool $store): mixed
+    {
+        $halves = $this->corral->halves();
+        $value = $halves->aside($this->name, function () use ($store): mixed {
+            $value = $this(new Item($this->name));
+            $store && $this->save && $this->pool->saveResult($this->name, $this->item->set($value));
+
+            return $value;
+        }, $parts);
+        $lifetime = Items::lifetime($this->item) ?? \INF;
+        $halves->used($halves->whole($this->name, $parts, $this->pool->tags($this->item), $lifetime));
+
+        return $value;
+    }
+
+    /** The longest fresh time that what the callback read leaves its value, in seconds. */
+    private function allowedByParts(): float
+    {
+        $whole = $this->corral->halves()->whole($this->name, $this->parts, $this->pool->tags($this->item), \INF);
+
+        return $whole->spoiled ? 0 : (Part::left($whole->freshUntil) ?? \INF) / 1e3;
     }
 
     /**
@@ -162,7 +189,7 @@ final class Computation
             return $item->get();
         }
 
-        return $this(new Item($this->name));
+        return $this->aside(false);
     }
 
     private static function isAnswer(\Throwable $thrown): bool

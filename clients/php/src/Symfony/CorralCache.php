@@ -9,9 +9,11 @@ use Corral\Exception\CodecException;
 use Corral\Exception\CorralException;
 use Corral\Exception\UnavailableException;
 use Corral\Internal\Halves;
+use Corral\Internal\Loading;
+use Corral\Internal\Part;
 use Corral\Item;
 use Corral\Policy;
-use Corral\Source;
+use Corral\Rpc\Freshness;
 use Psr\Cache\CacheItemInterface;
 use Symfony\Component\Cache\Adapter\TagAwareAdapter;
 use Symfony\Component\Cache\Adapter\TagAwareAdapterInterface;
@@ -221,7 +223,7 @@ final class CorralCache implements Namespaced, ResettableInterface, TagAwareAdap
         } finally {
             unset($this->computing[$name]);
         }
-        $target->tag(...Items::tags($item), ...$this->poolTags);
+        $target->tag(...$this->tags($item));
         $target->ttl(Items::lifetime($item) ?? $this->defaultLifetime($name));
         $target->jitter($this->corral->options->policyFor($name)->jitter ?? 0);
         if (!$save) {
@@ -229,7 +231,7 @@ final class CorralCache implements Namespaced, ResettableInterface, TagAwareAdap
         } elseif ($savedItself) {
             // That write has outdated the lease, yet the callback's result is the later one.
             $target->doNotStore(0);
-            $this->save($item->set($value));
+            $this->saveResult($name, $item->set($value));
             $save = false;
         } else {
             // Symfony's pools store the result with save(), which commits what is deferred.
@@ -238,6 +240,28 @@ final class CorralCache implements Namespaced, ResettableInterface, TagAwareAdap
         }
 
         return $value;
+    }
+
+    /**
+     * save() for the result of the running callback, when no lease can store it.
+     *
+     * @internal
+     */
+    public function saveResult(string $name, CacheItem $item): void
+    {
+        unset($this->deferred[$name]);
+        $this->commit();
+        $whole = $this->corral->halves()->whole($name, Loading::parts(), $this->tags($item), INF);
+        $this->attempt('the item was not saved', fn () => $this->put($name, $item, $whole), $name);
+    }
+
+    /**
+     * @internal
+     * @return list<string>
+     */
+    public function tags(CacheItem $item): array
+    {
+        return [...Items::tags($item), ...$this->poolTags];
     }
 
     /**
@@ -254,7 +278,7 @@ final class CorralCache implements Namespaced, ResettableInterface, TagAwareAdap
         $entries = [];
         try {
             $alone && ($this->halves ??= $this->corral->halves())->expectAtLeast($names[0], $this->poolTags);
-            $entries = $this->corral->peekAvailable($names, $failure);
+            $entries = $this->corral->peekAvailable($names, $failure, Freshness::FRESH);
         } catch (CorralException $refusal) {
             $failure = $refusal;
         }
@@ -267,24 +291,24 @@ final class CorralCache implements Namespaced, ResettableInterface, TagAwareAdap
         return (static function () use ($keys, $names, $entries, $alone): \Generator {
             foreach (array_unique($keys) as $index => $key) {
                 $entry = $entries[$names[$index]] ?? null;
-                $hit = $entry?->found && $entry->source !== Source::Stale ? $entry : null;
-                yield $key => Items::create("$key", $hit, $alone);
+                yield $key => Items::create("$key", $entry?->found ? $entry : null, $alone);
             }
         })();
     }
 
-    private function put(string $name, CacheItem $item): void
+    private function put(string $name, CacheItem $item, ?Part $whole = null): void
     {
         if (isset($this->computing[$name])) {
             $this->computing[$name] = true;
         }
         $ttl = Items::lifetime($item) ?? $this->defaultLifetime($name);
-        if ($ttl < 0.001) {
+        $ttl = min($ttl, (Part::left($whole->freshUntil ?? INF) ?? INF) / 1e3);
+        if ($ttl < 0.001 || $whole?->mayBePut() === false) {
             $this->corral->invalidate($name);
 
             return;
         }
-        $tags = [...Items::tags($item), ...$this->poolTags];
+        $tags = $whole->tags ?? $this->tags($item);
         try {
             $this->corral->put($name, $item->get(), new Policy($ttl, stale: 0, staleIfError: 0, jitter: 0), $tags);
         } catch (CodecException $failure) {

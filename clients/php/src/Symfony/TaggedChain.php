@@ -8,7 +8,6 @@ use Symfony\Component\Cache\Adapter\ChainAdapter;
 use Symfony\Component\Cache\Adapter\TagAwareAdapterInterface;
 use Symfony\Component\Cache\Adapter\TraceableAdapter;
 use Symfony\Component\Cache\CacheItem;
-use Symfony\Contracts\Cache\ItemInterface;
 use Symfony\Contracts\Cache\TagAwareCacheInterface;
 
 /**
@@ -31,12 +30,7 @@ final class TaggedChain extends ChainAdapter implements TagAwareAdapterInterface
     /** @param array<string, mixed>|null $metadata */
     public function get(string $key, callable $callback, ?float $beta = null, ?array &$metadata = null): mixed
     {
-        return $this->chain->last->get($key, function (ItemInterface $item, bool &$save) use ($key, $callback): mixed {
-            $value = $callback($item, $save);
-            $save && $this->chain->front->deleteItem($key);
-
-            return $value;
-        }, $beta, $metadata);
+        return $this->chain->fromLast($key, $callback, $beta, $metadata);
     }
 
     public function getItem(mixed $key): CacheItem

@@ -118,6 +118,34 @@ final class L1Test extends ClientTestCase
         self::assertTrue(Wait::until('a hit with five classes', fn () => $this->web($page) === 'v5'));
     }
 
+    public function testALoaderTakesNoCopyWhoseEventIsLateUnlessItReadsApart(): void
+    {
+        $this->listen();
+        $page = '$reads = [
+                fn () => $corral->remember("k", null, "abs"),
+                fn () => $corral->fetch("k", null, "abs")->value,
+                fn () => $corral->rememberMany(["k"], null, "abs")["k"],
+                fn () => $corral->get("k"),
+                fn () => $corral->halves()->hit("k", hrtime(true), $read),
+            ];
+            $old = fn ($read) => $corral->apart($read);
+            $apart = $corral->remember(uniqid(), null, fn () => implode(array_unique(array_map($old, $reads))));
+            echo $apart, ", ", $corral->remember(uniqid(), null, $reads[NUMBER]);';
+        foreach (range(0, 4) as $number) {
+            $seen = Wait::until('a copy that is still trusted', function () use ($page, $number): ?string {
+                $this->warm('k');
+                posix_kill($this->listener->pid, SIGSTOP);
+                $this->remote()->put('k', 'new', 600);
+                $seen = $this->web(str_replace('NUMBER', "$number", $page));
+                posix_kill($this->listener->pid, SIGCONT);
+
+                return str_starts_with($seen, 'v, ') ? $seen : null;
+            });
+
+            self::assertSame('v, new', $seen, "read $number");
+        }
+    }
+
     public function testAFileThatOthersCouldHaveWrittenVouchesForNothing(): void
     {
         $this->listen();

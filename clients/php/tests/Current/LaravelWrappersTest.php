@@ -36,6 +36,24 @@ final class LaravelWrappersTest extends RedisTestCase
         }
     }
 
+    public function testACallbackReadsAMemoizedValueOnceMore(): void
+    {
+        $memo = Cache::memo();
+        $reads = [
+            'get' => static fn () => $memo->get('k'),
+            'many' => static fn () => $memo->many(['k'])['k'],
+            'remember' => static fn () => $memo->remember('k', 60, self::unused()),
+        ];
+        foreach ($reads as $how => $read) {
+            $memo->put('k', 'old');
+            $read();
+            Cache::put('k', 'new');
+            $page = static fn (): array => [$read(), Cache::put('k', 'newer'), $read()];
+
+            self::assertSame(['old', ['new', true, 'new']], [$read(), Cache::remember($how, 60, $page)], $how);
+        }
+    }
+
     public function testWrappersGiveWhatTheyGiveOverRedis(): void
     {
         $events = [];

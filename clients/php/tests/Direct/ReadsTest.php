@@ -43,6 +43,20 @@ final class ReadsTest extends DirectTestCase
         $this->thrown(UnavailableException::class, static fn () => $client->peekMany(['k', 'large'], $fresh));
     }
 
+    public function testAPartIsReadDirectlyUnlessItIsProvisional(): void
+    {
+        $client = $this->reader();
+        $client->put('tagged', 1, 600, ['t']);
+        $client->invalidate('settling', settle: 100);
+        $client->remember('settling', 600, static fn () => 1);
+        $this->awaitDirect($client, 'settling');
+        $page = $client->fetch('page', 600, static fn (): array
+            => [self::fetch($client, 'tagged')->direct, self::fetch($client, 'settling')->direct]);
+
+        self::assertSame([[true, false], ['t']], [$page->value, $page->tags]);
+        self::assertLessThanOrEqual(100, $page->freshFor);
+    }
+
     public function testAResultIsTheOneThatAServerGives(): void
     {
         $client = $this->reader();

@@ -204,6 +204,21 @@ final class BundleTest extends ShopTestCase
         $this->inShop('');
     }
 
+    public function testAPolicyTurnsOnWhatAValueTakesFromItsParts(): void
+    {
+        $policy = '{ inherit_tags: true, end_with_parts: true }';
+        $this->files->write('corral.yaml', "corral: { policies: { page: $policy } }");
+
+        $seen = $this->inShop('
+            $part = fn () => $cache->get("part", fn ($item) => $item->tag("t")->expiresAfter(100)->getKey());
+            $cache->get("page", $part, null, $metadata);
+
+            return [array_keys($metadata["tags"]), round($metadata["expiry"] - time(), -2)];
+        ');
+
+        self::assertEquals([['t'], 100], $seen);
+    }
+
     public function testEnablingTheBundleMovesNoState(): void
     {
         $this->files->write('state.yaml', self::STATE);

@@ -26,7 +26,8 @@ final class Configuration implements ConfigurationInterface
         'ttl' => 'float', 'stale' => 'float', 'stale_if_error' => 'float', 'jitter' => 'float', 'beta' => 'float',
         'wait' => 'float', 'max_hold' => 'float', 'max_waiters' => 'integer', 'pool' => 'scalar',
         'pool_limit' => 'integer', 'require_fresh' => 'boolean', 'retry_later' => 'boolean', 'l1' => 'boolean',
-        'l1_lifetime' => 'float', 'settle' => 'float', 'compress' => 'boolean',
+        'l1_lifetime' => 'float', 'settle' => 'float', 'compress' => 'boolean', 'inherit_tags' => 'boolean',
+        'end_with_parts' => 'boolean',
     ];
 
     public function getConfigTreeBuilder(): TreeBuilder
