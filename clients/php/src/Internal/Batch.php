@@ -35,16 +35,11 @@ final class Batch
      * @param key-of<self::KINDS> $method
      * @param array<K, object> $requests
      * @param float $wait seconds that the server may spend waiting
-     * @param list<Rpc\Lease> $holding the leases that the wait holds up
      * @return array<K, object|CorralException>
      */
-    public static function send(
-        Gateway $gateway,
-        string $method,
-        array $requests,
-        float $wait = 0.0,
-        array $holding = [],
-    ): array {
+    public static function send(Gateway $gateway, string $method, array $requests, float $wait = 0.0): array
+    {
+        $holding = $wait > 0 ? Loading::holding($gateway->host) : [];
         $answers = $part = [];
         $bytes = 0;
         foreach ($requests as $index => $request) {

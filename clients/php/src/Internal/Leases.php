@@ -139,8 +139,7 @@ final class Leases
             $requests[$index] = $want->request($namespace, $mayWait ? $patienceMs[$index] : 0, Host::$loading);
         }
         $wait = $mayWait ? max($patienceMs) / 1e3 : 0;
-        $holding = $wait > 0 ? Loading::holding($this->gateway->host) : [];
-        $answers = Batch::send($this->gateway, 'acquireLease', $requests, $wait, $holding);
+        $answers = Batch::send($this->gateway, 'acquireLease', $requests, $wait);
         $granted = in_array(Outcome::GRANTED, array_column($answers, 'outcome'), true);
         // A server that stops fails only the keys that still wait, so the call as a whole was not tried on another.
         $cutShort = $mayWait && array_column($answers, 'outcome') !== [];

@@ -27,9 +27,8 @@ final class Parts
     private bool $notFound = false;
     private float $provisionalUntil = INF;
 
-    /** The earliest end of freshness: of all the parts, of those with tags, and of those from another scope. */
+    /** The earliest end of freshness: of all the parts, and of those from another scope. */
     private float $freshUntil = INF;
-    private float $taggedUntil = INF;
     private float $foreignUntil = INF;
 
     /**
@@ -73,9 +72,8 @@ final class Parts
         $this->freshUntil = min($this->freshUntil, $part->freshUntil);
         if ($scope !== $this->scope) {
             $this->foreignUntil = min($this->foreignUntil, $part->freshUntil);
-        } elseif ($part->tags !== []) {
-            $this->taggedUntil = min($this->taggedUntil, $part->freshUntil);
-            $this->tags += count($this->tags) > self::MAX_TAGS ? [] : array_combine($part->tags, $part->tags);
+        } elseif (count($this->tags) <= self::MAX_TAGS) {
+            $this->tags += array_combine($part->tags, $part->tags);
         }
     }
 
@@ -89,9 +87,9 @@ final class Parts
         [$tags, $provisional] = [$own, $this->provisionalUntil];
         if (self::inherits($policy)) {
             $all = array_values(array_combine($own, $own) + $this->tags);
-            $fit = count($all) <= self::MAX_TAGS && strlen(implode($all)) <= self::MAX_TAG_BYTES;
+            $fit = $all === $own || (count($all) <= self::MAX_TAGS && strlen(implode($all)) <= self::MAX_TAG_BYTES);
             $tags = $fit ? $all : $own;
-            $provisional = min($provisional, $this->foreignUntil, $fit ? INF : $this->taggedUntil);
+            $provisional = min($provisional, $this->foreignUntil, $fit ? INF : $this->freshUntil);
         }
         $fresh = min($provisional, $policy->endWithParts ? $this->freshUntil : INF);
 

@@ -97,7 +97,7 @@ final class Reader
     /**
      * @param array<int, string> $keys
      * @param array<int, Policy> $policies of those keys
-     * @param bool $asParts a direct read cannot see all that ends a provisional value, so a server is asked for one
+     * @param bool $asParts only a server says when a provisional value ends
      * @return array<int, Entry|CorralException|null>
      */
     public function entries(array $keys, array $policies, bool $asParts): array
@@ -106,7 +106,9 @@ final class Reader
         $entries = $this->direct?->entries(
             \array_filter($names, static fn (int $index) => !$policies[$index]->requireFresh, \ARRAY_FILTER_USE_KEY),
         ) ?? [];
-        $entries = $asParts ? \array_filter($entries, static fn (Entry $one) => $one->provisionalMs === null) : $entries;
+        if ($asParts) {
+            $entries = \array_filter($entries, static fn (Entry $entry): bool => $entry->provisionalMs === null);
+        }
         foreach ($entries as $entry) {
             $this->vouchedUntil[$entry] = $this->direct->goodUntil;
         }

@@ -18,6 +18,7 @@ use Corral\Transport\Stream;
  * Runs a loader once for some keys, and ends each lease among them with a Fill or a release.
  *
  * @internal
+ * @phpstan-type Decision array{policy: ?\Corral\Policy, ttl: float, pass: float, found: bool, tags: list<string>}
  */
 final class Rebuild
 {
@@ -104,23 +105,7 @@ final class Rebuild
     {
         $fills = [];
         foreach ($wants as $index => $want) {
-            $decision = $items[$index]->decision();
-            $value = $decision['found'] ? $values[$index] : null;
-            $want->part = $whole = $parts->whole($decision['tags'], $want->policy);
-            // A part that is not found reads as null, which would be kept for all of this key's lifetime.
-            $passedOn = $whole->notFound && $decision['found'] && $value === null && !$want->policy->lenient;
-            $whole->notFound = $passedOn || !$decision['found'];
-            $source = $whole->spoiled ? Source::Stale : ($want->leaseToken === '' ? $unleased : Source::Rebuilt);
-            $want->outcome = new Result($value, $source, !$whole->notFound, tags: $whole->tags);
-            if ($whole->spoiled) {
-                $this->release($want, 0, new Rpc\Failure(self::SPOILED));
-            } elseif ($passedOn) {
-                $this->release($want, self::PASS_SECONDS);
-            } elseif ($want->leaseToken !== '') {
-                $fills[$index] = $this->fillOrRelease($want, $decision);
-            }
-            $whole->provisionalUntil = min($whole->provisionalUntil, $want->settlesUntil);
-            $whole->freshUntil = min($whole->freshUntil, $want->settlesUntil, Part::after($decision['ttl'] * 1e3));
+            $fills[$index] = $this->conclude($want, $items[$index]->decision(), $values[$index], $parts, $unleased);
         }
         $fills = array_filter($fills);
         $answers = Batch::send($this->gateway, 'fill', $fills);
@@ -132,7 +117,34 @@ final class Rebuild
         }
     }
 
-    /** @param array{policy: ?\Corral\Policy, pass: float, found: bool, tags: list<string>} $decision */
+    /**
+     * Gives the want its outcome. It returns the Fill that is to end its lease, or else releases that.
+     *
+     * @param Decision $decision
+     */
+    private function conclude(Want $want, array $decision, mixed $value, Parts $parts, Source $source): ?Rpc\FillRequest
+    {
+        $want->part = $whole = $parts->whole($decision['tags'], $want->policy);
+        // A part that is not found reads as null, which would be kept for all of this key's lifetime.
+        $passedOn = $whole->notFound && $decision['found'] && $value === null && !$want->policy->lenient;
+        $whole->notFound = $passedOn || !$decision['found'];
+        $source = $whole->spoiled ? Source::Stale : ($want->leaseToken === '' ? $source : Source::Rebuilt);
+        $want->outcome = new Result($whole->notFound ? null : $value, $source, !$whole->notFound, tags: $whole->tags);
+        $fill = null;
+        if ($whole->spoiled) {
+            $this->release($want, 0, new Rpc\Failure(self::SPOILED));
+        } elseif ($passedOn) {
+            $this->release($want, self::PASS_SECONDS);
+        } elseif ($want->leaseToken !== '') {
+            $fill = $this->fillOrRelease($want, $decision);
+        }
+        $whole->provisionalUntil = min($whole->provisionalUntil, $want->settlesUntil);
+        $whole->freshUntil = min($whole->freshUntil, $want->settlesUntil, Part::after($decision['ttl'] * 1e3));
+
+        return $fill;
+    }
+
+    /** @param Decision $decision */
     private function fillOrRelease(Want $want, array $decision): ?Rpc\FillRequest
     {
         try {
@@ -163,8 +175,8 @@ final class Rebuild
     private function filled(Want $want, Rpc\Policy $lifetimes, Rpc\FillResponse $response): void
     {
         $want->part->provisionalUntil = min($want->part->provisionalUntil, Part::after($response->provisionalMs));
+        $want->part->freshUntil = Part::after($response->freshForMs);
         if ($response->result === Rpc\FillResult::STORED) {
-            $want->part->freshUntil = Part::after($response->freshForMs);
             $want->outcome = new Result(...[
                 ...(array) $want->outcome,
                 'freshFor' => $response->freshForMs / 1e3,

@@ -31,7 +31,9 @@ final class RecordTest extends TestCase
                 $case['entry']['rebuild_ms'] = 0;
             }
 
-            self::assertSame($case['entry'], $served, $case['name']);
+            $expected = $case['entry'] === null ? null : $case['entry'] + ['as_part' => $case['as_part']];
+
+            self::assertSame($expected, $served, $case['name']);
         }
     }
 
@@ -100,6 +102,7 @@ final class RecordTest extends TestCase
             'stale_if_error_for_ms' => $entry->staleIfErrorForMs,
             'tags' => $entry->tags,
             'version' => (string) $entry->version,
+            'as_part' => $entry->provisionalMs === null,
         ];
     }
 

@@ -135,7 +135,7 @@ final class PartsTest extends SymfonyTestCase
         array_map(static fn ($worker) => $worker->readLine(), $workers);
         array_map(static fn ($worker) => $worker->writeLine(), $workers);
 
-        self::assertSame(['inner', 'inner'], [$workers[0]->output(), $workers[1]->output()]);
+        self::assertSame(["held\ninner", "held\ninner"], [$workers[0]->output(), $workers[1]->output()]);
     }
 
     private function product(?CacheInterface $pool = null): int

@@ -34,6 +34,7 @@ final class Record
     private const LEASE = 58;
     private const BACKOFF = 74;
     private const PASS_UNTIL = 80;
+    private const SETTLE_UNTIL = 88;
     private const MIN_READER = 112;
 
     /** Of Value. */
@@ -72,7 +73,8 @@ final class Record
 
     /**
      * Returns the entry if the record alone shows nothing against it. One with tags must also pass ledgerAllows().
-     * One that must not draw for an early refresh gets no rebuild time, and so never wins.
+     * One that must not draw for an early refresh gets no rebuild time, and so never wins. Its provisionalMs shows
+     * only whether it is provisional.
      *
      * @param mixed $reply to HMGET of m, v and V
      * @param array<array-key, mixed>|null $about is set to what ledgerAllows() needs
@@ -110,11 +112,12 @@ final class Record
                 return null;
             }
             $rebuildMs = self::mayRefresh($record, $nowMs) ? $rebuildMs : 0;
+            $settling = $began !== null && $began < ($record[self::SETTLE_UNTIL] ?? 0);
         }
-        // Most values have only their writer's name left.
-        $about = $length > 1 && $length < 130 && $rest[0] === self::WRITER && \ord($rest[1]) === $length - 2
-            ? []
-            : self::fields(\substr($rest, 0, $length), self::TAGS);
+        // Most values have only their writer's name left, and a PROVISIONAL_UNTIL of 0.
+        $plain = $length > 3 && $length < 132 && $rest[0] === self::WRITER && \ord($rest[1]) === $length - 4
+            && $rest[$length - 2] === "\x70" && $rest[$length - 1] === "\0";
+        $about = $plain ? [] : self::fields(\substr($rest, 0, $length), self::TAGS);
         if ($about === null) {
             return null;
         }
@@ -133,7 +136,7 @@ final class Record
             $staleIfErrorMs === '' ? 0 : self::number($staleIfErrorMs),
             !empty($about[self::IS_COUNTER]),
             false,
-            empty($about[self::PROVISIONAL_UNTIL]) ? null : \max(0, $about[self::PROVISIONAL_UNTIL] - $nowMs),
+            empty($settling) && empty($about[self::PROVISIONAL_UNTIL]) ? null : $freshForMs,
         );
     }
 
