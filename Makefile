@@ -74,8 +74,10 @@ test-modules: test-deps test-binary ## Run the benchmark's smoke test and the br
 mutants: ## Remove each fencing rule in turn, and see the simulation fail
 	go test -tags mutants -vet=off -count 1 -timeout 30m -run TestTheSimulationCatchesARemovedRule ./leases
 
-test-deps: ## Install Valkey and the race detector's C compiler; with SLOW=1, Redis 6.2 and 7 too
+test-deps: ## Install Valkey, PostgreSQL, MariaDB and a C compiler; with SLOW=1, Redis, MySQL and PgBouncer too
 	@$(INSTALL) valkey
+	@$(INSTALL) servers postgresql mariadb-server $(if $(SLOW),pgbouncer)
+	@$(if $(SLOW),$(INSTALL) conda mysql mysql-server)
 	@$(if $(SLOW),$(INSTALL) redis7)
 	@$(if $(SLOW),$(INSTALL) conda redis6 redis-server=6.2)
 	@command -v "$$(go env CC)" >/dev/null || $(INSTALL) debian gcc libc6-dev

@@ -40,19 +40,22 @@ func (c *Coordinator) Invalidate(ctx context.Context, namespace string, request 
 	return &corralv1.InvalidateResponse{Existed: existed}, nil
 }
 
+// InvalidateEach is Invalidate for a request's keys alone, with an error or nil
+// for each, so that a shard that is away fails only its own.
+func (c *Coordinator) InvalidateEach(ctx context.Context, namespace string, request *corralv1.InvalidateRequest) []Result[struct{}] {
+	n := newNews(namespace)
+	n.event.Keys = slices.Compact(slices.Sorted(slices.Values(request.Keys)))
+	results := make([]Result[struct{}], len(request.Keys))
+	updates, _ := c.fence(ctx, namespace, request.Keys, request, false)
+	for i, u := range updates {
+		results[i].Err = u.err
+	}
+	return announceFor(ctx, c, n, results)
+}
+
 // invalidateKeys returns how many had a servable value, which is exact only if count is set.
 func (c *Coordinator) invalidateKeys(ctx context.Context, namespace string, keys []string, request *corralv1.InvalidateRequest, count bool) (existed uint32, err error) {
-	by := c.identify(ctx)
-	had := make([]bool, len(keys))
-	updates := make([]*update, len(keys))
-	for i, key := range keys {
-		updates[i] = &update{key: key, needs: needs{judges: count, durable: true, urgent: true}, rule: func(r *record.Record, m record.Moment) bool {
-			had[i] = r.Invalidate(request, by, m)
-			// Even with no record: the replicas may still have one.
-			return true
-		}}
-	}
-	c.update(ctx, namespace, updates...)
+	updates, had := c.fence(ctx, namespace, keys, request, count)
 	for i, u := range updates {
 		if u.err != nil {
 			return 0, u.err
@@ -62,6 +65,22 @@ func (c *Coordinator) invalidateKeys(ctx context.Context, namespace string, keys
 		}
 	}
 	return existed, nil
+}
+
+// fence applies fencing rule 2 to each key.
+func (c *Coordinator) fence(ctx context.Context, namespace string, keys []string, request *corralv1.InvalidateRequest, count bool) (updates []*update, had []bool) {
+	by := c.identify(ctx)
+	had = make([]bool, len(keys))
+	updates = make([]*update, len(keys))
+	for i, key := range keys {
+		updates[i] = &update{key: key, needs: needs{judges: count, durable: true, urgent: true}, rule: func(r *record.Record, m record.Moment) bool {
+			had[i] = r.Invalidate(request, by, m)
+			// Even with no record: the replicas may still have one.
+			return true
+		}}
+	}
+	c.update(ctx, namespace, updates...)
+	return updates, had
 }
 
 func (c *Coordinator) invalidateTags(ctx context.Context, namespace string, tags []string, request *corralv1.InvalidateRequest) error {

@@ -29,6 +29,7 @@ import (
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/events"
+	"github.com/corral-cache/corral/internal/outbox"
 	"github.com/corral-cache/corral/internal/store"
 	"github.com/corral-cache/corral/leases"
 	"github.com/corral-cache/corral/server/internal/access"
@@ -62,6 +63,9 @@ type Options struct {
 
 	// NoDirectReads has clients ask a server for every read, even if they know the store's URL.
 	NoDirectReads bool
+
+	// Outboxes are the relays to run. Shutdown closes their databases.
+	Outboxes []*outbox.Relay
 
 	// MaxValue is the size of the largest value, up to LargestMaxValue.
 	MaxValue int
@@ -115,6 +119,7 @@ type Server struct {
 	beginStop   context.CancelFunc
 	stopRunning context.CancelFunc
 	running     sync.WaitGroup
+	relaying    sync.WaitGroup
 }
 
 // New starts a server's background work. It does not wait for the store.
@@ -164,6 +169,7 @@ func New(options Options) *Server {
 	s.running.Go(func() { s.watchStore(ctx) })
 	s.running.Go(func() { s.pulse.follow(ctx, s.hub) })
 	s.running.Go(func() { s.recorder.Run(ctx) })
+	s.startRelays()
 	return s
 }
 

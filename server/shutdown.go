@@ -30,6 +30,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 		s.grpc.Stop()
 		<-drained
 	}
+	s.relaying.Wait()
 	s.stopRunning()
 	s.running.Wait()
 	s.coordinator.Close()

@@ -24,6 +24,7 @@ type commands struct {
 	Inspect    inspectCommand    `cmd:"" help:"Say what is known of a key, and why it is not fresh."`
 	Top        topCommand        `cmd:"" help:"Rank the keys whose misses cost most."`
 	Doctor     doctorCommand     `cmd:"" help:"Check the store, and say what to do."`
+	Outbox     outboxCommand     `cmd:"" help:"Make the table and the triggers with which invalidations commit in a database."`
 
 	Version versionCommand `cmd:"" help:"Print this program's version."`
 }

@@ -35,6 +35,7 @@ type serveCommand struct {
 	LogFormat   string     `default:"text" help:"text or json."`
 
 	Store  storeFlags  `embed:"" group:"Store"`
+	Relay  relayFlags  `embed:"" group:"Outbox"`
 	Access accessFlags `embed:"" group:"Access"`
 	Caps   capFlags    `embed:"" group:"Caps"`
 	Traces traceFlags  `embed:"" group:"Traces"`
@@ -81,6 +82,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer adminListener.Close()
 	exposed := cmp.Or(c.Access.check("--listen", listener), c.Access.check("--admin-listen", adminListener))
 	if err := errors.Join(c.Store.check(listener), exposed); err != nil {
+		return exitError{err, statusUsage}
+	}
+	if options.Outboxes, err = c.Relay.open(c.Store, options.Logger); err != nil {
 		return exitError{err, statusUsage}
 	}
 	if options.Store, err = c.Store.open(options.Logger); err != nil {

@@ -28,6 +28,8 @@ type Command struct {
 	Env []string
 	// Ready is text that the process prints once it serves; empty waits for none.
 	Ready string
+
+	attributes *syscall.SysProcAttr
 }
 
 // Process is a child process that can be stopped and started again.
@@ -73,7 +75,7 @@ func (p *Process) Restart() {
 	}
 	cmd.Env = append(cmd.Env, p.command.Env...)
 	cmd.Stdout, cmd.Stderr = &p.output, &p.output
-	cmd.WaitDelay = time.Second
+	cmd.WaitDelay, cmd.SysProcAttr = time.Second, p.command.attributes
 	ready := p.output.await(p.command.Ready)
 	must(p.tb, cmd.Start())
 

@@ -1,0 +1,197 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+)
+
+const (
+	// pollTime and watchTime together keep an idle relay under 20 queries a second.
+	pollTime  = 57 * time.Millisecond
+	watchTime = 2 * time.Second
+	// gatherTime is the pause after a batch that was not full, so that rows share transactions.
+	gatherTime = 15 * time.Millisecond
+	// errorTime is the pause after an error of the database.
+	errorTime = 500 * time.Millisecond
+	// startTime is how long a batch goes on starting calls. The store bounds each, so it ends within AbandonTime.
+	startTime = 2 * time.Second
+	// stopTime is how long a batch may go on once the relay is told to stop.
+	stopTime = time.Second
+	// maxCalls bounds a batch's calls that run at once.
+	maxCalls = 32
+)
+
+// Cache is what a relay invalidates.
+type Cache interface {
+	// Ready reports whether the store answers. While it does not, rows are left to other servers.
+	Ready(ctx context.Context) bool
+	// Invalidate takes keys, or tags, or a whole namespace. It returns an error or nil for
+	// each key, or else one for the request.
+	Invalidate(ctx context.Context, request *corralv1.InvalidateRequest) []error
+}
+
+// Relay applies an outbox's rows to a cache, and only then deletes them. Any number may share an outbox.
+type Relay struct {
+	queue  queue
+	health health
+	cache  Cache
+	sweeps sweeps
+}
+
+// NewRelay takes over a database. With namespaces, it leaves the rows of all others alone.
+func NewRelay(d *Database, namespaces []string, logger *slog.Logger) *Relay {
+	return &Relay{queue: newQueue(d, namespaces), health: health{logger: logger.With("outbox", d.label)}}
+}
+
+// Run relays until ctx ends, and closes the database. It outlasts any failure of the database or the cache.
+func (r *Relay) Run(ctx context.Context, cache Cache) {
+	r.cache = cache
+	defer r.queue.Close()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { r.watch(ctx) })
+	defer r.sweeps.running.Wait()
+
+	for busy := false; ctx.Err() == nil; {
+		began := time.Now()
+		finished, err := r.step(ctx, busy)
+		if ctx.Err() == nil {
+			r.health.stepped(err)
+		}
+		switch busy = finished > 0; {
+		case err != nil:
+			sleep(ctx, errorTime)
+		case !busy:
+			sleep(ctx, pollTime-time.Since(began))
+		case finished < batchSize/4:
+			sleep(ctx, gatherTime)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// lingering returns a context for one exchange with the database. It outlasts running by stopTime.
+func lingering(running context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(running), AbandonTime)
+	stop := context.AfterFunc(running, func() { time.AfterFunc(stopTime, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// step relays one batch, and returns how many rows it is done with.
+func (r *Relay) step(running context.Context, busy bool) (finished int, err error) {
+	if !r.cache.Ready(running) {
+		return 0, nil
+	}
+	ctx, cancel := lingering(running)
+	defer cancel()
+	if !busy {
+		if due, err := r.queue.hasDue(ctx); !due {
+			return 0, err
+		}
+	}
+	var b batch
+	err = r.queue.transact(ctx, func(tx querier) error {
+		rows, err := r.queue.take(ctx, tx)
+		if err != nil {
+			return err
+		}
+		r.apply(ctx, &b, rows)
+		return b.save(ctx, tx, r.queue)
+	})
+	// A sweep deletes its rows, so it starts when this transaction has let go of them.
+	for what, rows := range b.sweeps {
+		r.sweeps.running.Go(func() { r.sweep(running, what, rows) })
+	}
+	if err != nil {
+		return 0, err
+	}
+	r.health.saved(&b)
+	return len(b.applied) + b.malformedCount(), nil
+}
+
+// batch is what became of the rows that one transaction took.
+type batch struct {
+	mu              sync.Mutex
+	applied, failed []row
+	// cause is why one of them failed.
+	cause error
+	// waiting has rows that were not tried.
+	waiting   []row
+	malformed map[string][]row
+	sweeps    map[action][]row
+}
+
+func (r *Relay) apply(ctx context.Context, b *batch, rows []row) {
+	b.malformed, b.sweeps = map[string][]row{}, map[action][]row{}
+	groups := map[action][]row{}
+	for _, row := range rows {
+		if problem := row.problem(); problem != "" {
+			b.malformed[problem] = append(b.malformed[problem], row)
+		} else {
+			groups[row.action] = append(groups[row.action], row)
+		}
+	}
+	began := time.Now()
+	var calls errgroup.Group
+	calls.SetLimit(maxCalls)
+	for what, rows := range groups {
+		switch {
+		case what.kind == kindAll && r.sweeps.reserve(what):
+			b.sweeps[what] = rows
+		case what.kind == kindAll || time.Since(began) > startTime || ctx.Err() != nil:
+			b.waiting = append(b.waiting, rows...)
+		default:
+			calls.Go(func() error {
+				b.note(rows, r.cache.Invalidate(ctx, what.request(rows)))
+				return nil
+			})
+		}
+	}
+	_ = calls.Wait() // No call returns an error.
+}
+
+func (b *batch) note(rows []row, errs []error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i, row := range rows {
+		if err := errs[min(i, len(errs)-1)]; err != nil {
+			b.failed, b.cause = append(b.failed, row), err
+		} else {
+			b.applied = append(b.applied, row)
+		}
+	}
+}
+
+func (b *batch) malformedCount() (count int) {
+	for _, rows := range b.malformed {
+		count += len(rows)
+	}
+	return count
+}
+
+func (b *batch) save(ctx context.Context, tx querier, q queue) error {
+	err := cmp.Or(change(ctx, tx, q.remove(), b.applied), change(ctx, tx, q.retry(), b.failed), change(ctx, tx, q.retry(), b.waiting))
+	for problem, rows := range b.malformed {
+		err = cmp.Or(err, change(ctx, tx, q.setAside(problem), rows))
+	}
+	for _, rows := range b.sweeps {
+		err = cmp.Or(err, change(ctx, tx, q.postpone(AbandonTime), rows))
+	}
+	return err
+}
