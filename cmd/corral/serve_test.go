@@ -178,7 +178,7 @@ func TestTheDocsAndDeployFilesAgreeWithTheServer(t *testing.T) {
 	dir := t.TempDir()
 	cert := writeFile(t, filepath.Join(dir, "cert"), identity())
 	tokens := writeFile(t, filepath.Join(dir, "tokens"), []byte(matches("(?s)```text\n(.*?)```", repositoryFile("docs/access.md"))[0]))
-	srv := testbed.Serve(t, "--tls-cert", cert, "--tls-key", cert, "--token-file", tokens)
+	srv := testbed.Serve(t, "--tls-cert", cert, "--tls-key", cert, "--token-file", tokens, "--outbox", "mysql://"+testbed.FreeAddr(t)+"/away")
 	err := runCorral(t, "drill", "--addr", srv.Addr(), "--tls-ca", cert, "--token", "oncall-3b7a9d6c2e", "--duration", "1s", "--callers", "2", "--keys", "2")
 	if err != nil {
 		t.Fatal(err)
