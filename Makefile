@@ -110,8 +110,9 @@ lint-proto:
 	"$(TOOLS)/bin/buf" lint
 	"$(TOOLS)/bin/buf" format --diff --exit-code
 
-generate: generate-deps ## Generate the Go and PHP code from the .proto files
+generate: generate-deps ## Generate the Go, PHP and Node code from the .proto files
 	"$(TOOLS)/bin/buf" generate
+	$(WITH_NODE) "$(TOOLS)/bin/buf" generate --template $(NODE_DIR)/buf.gen.yaml
 
 generate-deps:
 	@$(INSTALL) go github.com/bufbuild/buf/cmd/buf \
@@ -124,6 +125,7 @@ check: check-generated check-tidy ## Fail if generated code or a go.mod is out o
 check-generated: generate-deps
 	@fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
 	"$(TOOLS)/bin/buf" generate --output "$$fresh"; \
+	$(WITH_NODE) "$(TOOLS)/bin/buf" generate --template $(NODE_DIR)/buf.gen.yaml --output "$$fresh"; \
 	{ diff -ru gen "$$fresh/gen" && diff -u {.,"$$fresh"}/internal/stored/stored.pb.go; } || \
 		{ echo "The generated code is out of date: run make generate." >&2; exit 1; }
 
@@ -139,7 +141,8 @@ baseline: compat-deps ## Make today's protos, APIs and command line the baseline
 compat-deps:
 	@$(INSTALL) go github.com/bufbuild/buf/cmd/buf golang.org/x/exp/cmd/apidiff
 
-# The PHP client adds its own prerequisites to test, lint and generate.
+# The PHP and Node clients add their own prerequisites to test, lint and generate.
 -include clients/php/php.mk
+-include clients/node/node.mk
 -include bench/bench.mk
 -include deploy/deploy.mk

@@ -38,7 +38,7 @@ final class PackageTest extends TestCase
         self::assertCount(1, json_decode(file_get_contents("$app->path/composer.lock"))->packages);
     }
 
-    public function testTheArchiveHoldsThePhpClientAlone(): void
+    public function testTheArchiveHoldsThePhpClientAndNoGoOrTests(): void
     {
         $repository = self::commitWorkingTree();
         $files = (new Process(['sh', '-c', 'git archive main | tar t'], [], $repository->path))->output();

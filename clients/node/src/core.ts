@@ -1,0 +1,47 @@
+import { Asker } from './asker';
+import { Fallbacks } from './fallbacks';
+import { L1 } from './l1';
+import { Leases } from './leases';
+import { Life } from './life';
+import { Observer } from './observer';
+import { Permits } from './permits';
+import { settle, type Settings } from './settings';
+import { parseAddresses } from './transport/address';
+import { credentialsFor } from './transport/credentials';
+import { Fleet } from './transport/fleet';
+import { Members } from './transport/members';
+import type { Options } from './types';
+
+/** What the calls of one client share. */
+export class Core {
+  readonly settings: Settings;
+  /** Equal for clients that were given the same servers. */
+  readonly deployment: string;
+  readonly observer: Observer;
+  readonly life: Life;
+  readonly fleet: Fleet;
+  readonly leases: Leases;
+  readonly asker: Asker;
+  readonly refreshes: Permits;
+  readonly fallbacks: Fallbacks;
+  readonly l1?: L1;
+
+  constructor(address: string | readonly string[], options: Options) {
+    // Whatever can refuse an option comes before anything is started.
+    const addresses = parseAddresses(address);
+    const { name, token, timeoutMs, l1, maxRefreshes } = (this.settings = settle(options));
+    const credentials = credentialsFor(options.tls);
+
+    const observer = (this.observer = new Observer(options.logger ?? console, options.hooks ?? {}, options.tracerProvider));
+    const headers = { 'corral-client': name, ...(token && { authorization: `Bearer ${token}` }) };
+    const servername = typeof options.tls === 'object' ? options.tls.servername : undefined;
+    this.deployment = addresses.map((each) => JSON.stringify(each)).sort().join();
+    this.life = new Life(observer);
+    this.fleet = new Fleet(new Members(addresses, { credentials, headers, timeoutMs, observer }, servername, options.lookupHost), timeoutMs, observer);
+    this.leases = new Leases(this);
+    this.asker = new Asker(this);
+    this.refreshes = new Permits(maxRefreshes);
+    this.fallbacks = new Fallbacks(this);
+    this.l1 = l1 && new L1(this, l1);
+  }
+}

@@ -1,0 +1,182 @@
+import { Client, Metadata, connectivityState, type ChannelCredentials, type ChannelOptions, type ServiceError } from '@grpc/grpc-js';
+import { traceparent, type Observer } from '../observer';
+import { afterAwake, now, onAbort } from '../time';
+import type { Span } from '../types';
+import { rpc, type Method } from '../wire';
+import { callFault, unavailable, type Fault } from './fault';
+
+/** How long a server that failed a call is tried last. */
+const shunMs = 1000;
+
+// There are no keepalive pings and no deadlines: their timers would blame the server for a blocked event loop.
+const channelOptions: ChannelOptions = {
+  'grpc.max_receive_message_length': 64 << 20,
+  'grpc-node.flow_control_window': 4 << 20,
+  'grpc.initial_reconnect_backoff_ms': 50,
+  'grpc.max_reconnect_backoff_ms': 1000,
+  'grpc.use_local_subchannel_pool': 1,
+  'grpc.enable_retries': 0,
+  'grpc.enable_channelz': 0,
+  'grpc.enable_http_proxy': 0,
+};
+
+export interface Dialling {
+  credentials: ChannelCredentials;
+  headers: Record<string, string>;
+  timeoutMs: number;
+  observer: Observer;
+}
+
+export interface Limits {
+  /** How long the server may rightly take, beyond the usual. */
+  waitMs?: number;
+  signal?: AbortSignal;
+}
+
+/** An open call. */
+interface Open {
+  cancel(): void;
+  frozen(): void;
+}
+
+/** One member of a fleet. */
+export class Server {
+  frozen = false;
+  probing = false;
+  #client: Client;
+  #failedAt = -Infinity;
+  #answers = 0;
+  #answersSeen = 0;
+  readonly #open = new Set<Open>();
+
+  /** @param authority The name that TLS verifies. */
+  constructor(readonly target: string, private readonly authority: string, private readonly dialling: Dialling) {
+    this.#client = this.#dial();
+  }
+
+  get busy(): boolean {
+    return this.#open.size > 0;
+  }
+
+  get shunned(): boolean {
+    return now() - this.#failedAt < shunMs || this.#state === connectivityState.TRANSIENT_FAILURE;
+  }
+
+  shun(): void {
+    this.#failedAt = now();
+  }
+
+  /** Dials again without the usual pause, if the last try failed. */
+  reconnect(): void {
+    if (this.#state === connectivityState.TRANSIENT_FAILURE) this.#redial();
+  }
+
+  call<Request, Reply>(method: Method<Request, Reply>, request: Request, limits: Limits = {}): Promise<Reply> {
+    const { observer, timeoutMs } = this.dialling;
+    // A frozen server is caught by its probe. This limit is for one that is merely slow.
+    const limitMs = this.frozen ? timeoutMs : (limits.waitMs ?? 0) + 5 * timeoutMs;
+    const send = (span?: Span) => this.#send(method, request, limitMs, limits.signal, span);
+    return method.path === rpc.vouch.path ? send() : observer.span(method.path.slice(1), { 'rpc.system': 'grpc' }, send);
+  }
+
+  /** Opens a stream, and returns what closes it. A frozen server's stream stays open. */
+  stream<Request, Reply>(
+    method: Method<Request, Reply>,
+    request: Request,
+    on: { reply: (reply: Reply) => void; end: (fault?: Fault) => void; frozen: () => void },
+  ): () => void {
+    const call = this.#client.makeServerStreamRequest(method.path, method.serialize, method.deserialize, request, this.#metadata());
+    const open = { cancel: () => call.cancel(), frozen: on.frozen };
+    const end = (error?: ServiceError) => this.#open.delete(open) && on.end(error && callFault(error));
+    this.#open.add(open);
+    call.on('data', (reply: Reply) => {
+      this.#answers++;
+      if (this.#open.has(open)) on.reply(reply);
+    });
+    call.on('error', end).on('end', end);
+    return () => this.#open.delete(open) && call.cancel();
+  }
+
+  /** Tells a frozen server from one whose calls are rightly slow: if it answers none of them, it is probed. */
+  watch(othersInDoubt: boolean): void {
+    const silent = this.#answers === this.#answersSeen;
+    this.#answersSeen = this.#answers;
+    if (!this.probing && (this.frozen || (silent && (this.busy || othersInDoubt)))) void this.#probe();
+  }
+
+  close(): void {
+    for (const open of this.#open) open.cancel();
+    this.#client.close();
+  }
+
+  get #state(): connectivityState {
+    return this.#client.getChannel().getConnectivityState(false);
+  }
+
+  #dial(): Client {
+    return new Client(this.target, this.dialling.credentials, {
+      ...channelOptions,
+      'grpc.default_authority': this.authority,
+      'grpc.ssl_target_name_override': this.authority.replace(/^\[|\]?(:\d+)?$/g, ''),
+    });
+  }
+
+  /** Calls that are under way keep the old connection. */
+  #redial(): void {
+    this.#client.close();
+    this.#client = this.#dial();
+  }
+
+  #metadata(span?: Span): Metadata {
+    const metadata = new Metadata();
+    for (const [name, value] of Object.entries(this.dialling.headers)) metadata.set(name, value);
+    if (span) metadata.set('traceparent', traceparent(span));
+    return metadata;
+  }
+
+  #send<Request, Reply>(method: Method<Request, Reply>, request: Request, limitMs: number, signal?: AbortSignal, span?: Span) {
+    return new Promise<Reply>((resolve, reject) => {
+      signal?.throwIfAborted();
+      const finish = () => {
+        stopTimer();
+        stopListening();
+        return this.#open.delete(open);
+      };
+      const abandon = (error: Error) => {
+        finish();
+        reject(error);
+        call.cancel();
+      };
+      const call = this.#client.makeUnaryRequest(method.path, method.serialize, method.deserialize, request, this.#metadata(span), (error, reply) => {
+        if (!finish()) return;
+        this.#answers++;
+        if (error) reject(callFault(error));
+        else resolve(reply as Reply);
+      });
+      const silent = () => abandon(unavailable(`${this.target} does not answer`));
+      const open = { cancel: silent, frozen: silent };
+      const stopTimer = afterAwake(limitMs, silent);
+      const stopListening = onAbort(signal, () => abandon(signal?.reason as Error));
+      this.#open.add(open);
+    });
+  }
+
+  /** Any answer will do, even a refusal. */
+  async #probe(): Promise<void> {
+    const { timeoutMs, observer } = this.dialling;
+    const before = this.#answers;
+    this.probing = true;
+    await this.#send(rpc.probe, undefined, timeoutMs).catch(() => undefined);
+    this.probing = false;
+    const wasFrozen = this.frozen;
+    if (this.#state === connectivityState.SHUTDOWN) return;
+    this.frozen = this.#answers === before;
+    if (this.frozen && wasFrozen) {
+      // Its host may have vanished, and TCP takes minutes to find that out.
+      this.#redial();
+    } else if (this.frozen) {
+      observer.warn(`${this.target} has not answered for ${timeoutMs} ms`);
+      for (const open of [...this.#open]) open.frozen();
+    }
+  }
+}
