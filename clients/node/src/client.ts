@@ -143,6 +143,13 @@ export class Client {
     await this.#call(options, () => fleet.write(rpc.get, { namespace, key: 'corral:ping' }, { signal: options.signal }));
   }
 
+  /** @internal Says when any of the tags, as `storedKey` gives them, was last invalidated. A first-release server does not. */
+  async tagHistory(tags: readonly string[]) {
+    const { fleet, settings: { namespace } } = this.#core;
+    const request = { namespace, key: 'corral:history', historyOfTags: [...tags] };
+    return (await this.#call(undefined, () => fleet.read((server) => server.call(rpc.get, request)))).history;
+  }
+
   /** Aborts the running loaders' signals, waits up to 5 s for them, and closes every connection. */
   close(): Promise<void> {
     const { life, l1, fleet, observer } = this.#core;

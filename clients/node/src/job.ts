@@ -28,6 +28,7 @@ export class Task<T> {
   entry?: Entry;
   readonly tags: string[] = [];
   declined = false;
+  #givenUp = false;
   /** Only the times that the loader set. The others depend on whether it finds anything. */
   readonly times: Partial<Policy> = {};
 
@@ -46,6 +47,8 @@ export class Task<T> {
       set staleIfErrorMs(ms) { times.staleIfErrorMs = within('staleIfErrorMs', ms, -Infinity); },
       tag: (...tags) => void this.tags.push(...storedNames(tags)),
       doNotStore: () => void (this.declined = true),
+      leased: this.lease !== undefined,
+      giveUp: () => void (this.declined = this.#givenUp = true),
     };
   }
 
@@ -66,7 +69,7 @@ export class Task<T> {
     if (data) this.entry = Entry.create({ value: data, notFound, tags, provisionalMs, freshness: Freshness.FRESHNESS_FRESH });
     if (!this.lease) return;
     if (frame.spoiled) this.lease.failure = 'a part of the value was stale, and could not be rebuilt';
-    else if (!data) this.lease.pass = true;
+    else if (!data) this.lease.pass = !this.#givenUp;
     else {
       if (freshUntil < at + policy.ttlMs) policy.ttlMs = Math.max(1, millis(freshUntil - at - 1));
       this.lease.fill = { value: data, notFound, tags, inheritedTags: tags.length - own.length, policy, provisionalMs };

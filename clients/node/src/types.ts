@@ -136,6 +136,10 @@ export interface Item {
   tag(...tags: string[]): void;
   /** Gives the result to this caller alone. Those who waited for it run their own loaders. */
   doNotStore(): void;
+  /** @internal The loader runs under a lease. */
+  readonly leased: boolean;
+  /** @internal Stores nothing, and passes the lease on with no failure. */
+  giveUp(): void;
 }
 
 /** Reads one key from the origin. `undefined` is cached as not found. It may outlive its fetch. */

@@ -80,10 +80,18 @@ export interface FillResponse {
 export interface GetStaleRequest {
   namespace: string;
   key: string;
+  historyOfTags: string[];
 }
 
 export interface GetStaleResponse {
   entry: Entry | undefined;
+  history: TagHistory | undefined;
+}
+
+export interface TagHistory {
+  ledger: string;
+  softAgoMs?: number | undefined;
+  hardAgoMs?: number | undefined;
 }
 
 export interface InvalidateRequest {
@@ -910,7 +918,7 @@ export const FillResponse: MessageFns<FillResponse> = {
 };
 
 function createBaseGetStaleRequest(): GetStaleRequest {
-  return { namespace: "", key: "" };
+  return { namespace: "", key: "", historyOfTags: [] };
 }
 
 export const GetStaleRequest: MessageFns<GetStaleRequest> = {
@@ -920,6 +928,9 @@ export const GetStaleRequest: MessageFns<GetStaleRequest> = {
     }
     if (message.key !== "") {
       writer.uint32(18).string(message.key);
+    }
+    for (const v of message.historyOfTags) {
+      writer.uint32(26).string(v!);
     }
     return writer;
   },
@@ -953,6 +964,14 @@ export const GetStaleRequest: MessageFns<GetStaleRequest> = {
             message.key = reader.string();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.historyOfTags.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -972,18 +991,22 @@ export const GetStaleRequest: MessageFns<GetStaleRequest> = {
     const message = createBaseGetStaleRequest();
     message.namespace = object.namespace ?? "";
     message.key = object.key ?? "";
+    message.historyOfTags = object.historyOfTags?.map((e) => e) || [];
     return message;
   },
 };
 
 function createBaseGetStaleResponse(): GetStaleResponse {
-  return { entry: undefined };
+  return { entry: undefined, history: undefined };
 }
 
 export const GetStaleResponse: MessageFns<GetStaleResponse> = {
   encode(message: GetStaleResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.entry !== undefined) {
       Entry.encode(message.entry, writer.uint32(10).fork()).join();
+    }
+    if (message.history !== undefined) {
+      TagHistory.encode(message.history, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -1009,6 +1032,14 @@ export const GetStaleResponse: MessageFns<GetStaleResponse> = {
             message.entry = Entry.decode(reader, reader.uint32());
             continue;
           }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.history = TagHistory.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1027,6 +1058,88 @@ export const GetStaleResponse: MessageFns<GetStaleResponse> = {
   fromPartial(object: DeepPartial<GetStaleResponse>): GetStaleResponse {
     const message = createBaseGetStaleResponse();
     message.entry = (object.entry !== undefined && object.entry !== null) ? Entry.fromPartial(object.entry) : undefined;
+    message.history = (object.history !== undefined && object.history !== null)
+      ? TagHistory.fromPartial(object.history)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseTagHistory(): TagHistory {
+  return { ledger: "", softAgoMs: undefined, hardAgoMs: undefined };
+}
+
+export const TagHistory: MessageFns<TagHistory> = {
+  encode(message: TagHistory, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.ledger !== "") {
+      writer.uint32(10).string(message.ledger);
+    }
+    if (message.softAgoMs !== undefined) {
+      writer.uint32(16).uint64(message.softAgoMs);
+    }
+    if (message.hardAgoMs !== undefined) {
+      writer.uint32(24).uint64(message.hardAgoMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TagHistory {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTagHistory();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.ledger = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.softAgoMs = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.hardAgoMs = longToNumber(reader.uint64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<TagHistory>): TagHistory {
+    return TagHistory.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<TagHistory>): TagHistory {
+    const message = createBaseTagHistory();
+    message.ledger = object.ledger ?? "";
+    message.softAgoMs = object.softAgoMs ?? undefined;
+    message.hardAgoMs = object.hardAgoMs ?? undefined;
     return message;
   },
 };
