@@ -13,12 +13,15 @@ import (
 const (
 	// AbandonTime is how long the database lets a silent relay keep its rows.
 	AbandonTime = 10 * time.Second
+	// lockTime is how long making or dropping a trigger waits for its table.
+	lockTime = 3 * time.Second
 	// maxConnections covers a relay's batch, its look at the backlog, and its sweeps.
 	maxConnections = 3
 )
 
 // engine is the SQL that differs between PostgreSQL and MySQL.
 type engine interface {
+	triggerMaker
 	install() []string
 	// now is the database's time, in milliseconds since 1970.
 	now() string
@@ -84,7 +87,7 @@ func collect[T any](ctx context.Context, from querier, query string, fields func
 		return nil, err
 	}
 	defer rows.Close()
-	var all []T
+	all := []T{}
 	for rows.Next() {
 		var one T
 		if err := rows.Scan(fields(&one)...); err != nil {
@@ -109,14 +112,15 @@ func whereIDs(ids []int64) string {
 	return " WHERE id IN (" + joined(ids, ",", func(id int64) string { return strconv.FormatInt(id, 10) }) + ")"
 }
 
-// Run executes statements in order. On PostgreSQL they take effect together.
+// Run executes statements in order. On PostgreSQL they take effect together. It fails
+// rather than wait long for a table's lock, because the table's writers would queue behind it.
 func (d *Database) Run(ctx context.Context, statements []string) error {
 	tx, err := d.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // It has no effect after the commit.
-	for _, statement := range statements {
+	for _, statement := range append([]string{d.limitLockWait()}, statements...) {
 		if _, err := tx.ExecContext(ctx, statement); err != nil {
 			return err
 		}
