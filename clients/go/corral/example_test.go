@@ -2,6 +2,7 @@ package corral_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log"
@@ -198,4 +199,29 @@ func ExampleClient_Subscribe() {
 	// drop everything
 	// copies may be used
 	// context canceled
+}
+
+// TestOutbox runs this on PostgreSQL.
+//
+//nolint:errcheck // A rollback has no effect after the commit.
+func setPrice(ctx context.Context, db *sql.DB, client *corral.Client, id string, price int) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if _, err := tx.ExecContext(ctx, "UPDATE products SET price = $1 WHERE id = $2", price, id); err != nil {
+		return err
+	}
+	pending, err := client.InvalidateInTx(ctx, corral.PostgresTx(tx), corral.Invalidation{Keys: []string{"price:" + id}})
+	if err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	if err := pending.Send(ctx); err != nil {
+		log.Print("left to the outbox: ", err)
+	}
+	return nil
 }
