@@ -39,7 +39,7 @@ test-php-binary: test-deps
 test-php: test-php-deps test-php-binary ## Run the PHP tests
 	php $(PHPUNIT) $(if $(SLOW),,--exclude-group slow)
 
-# conda-forge's PHP has no FPM, APCu or phpredis, and Debian's libraries predate it.
+# conda-forge's PHP has no FPM, APCu, phpredis or pdo_mysql, and Debian's libraries predate it.
 # A test that needs one of those is in the group system-php.
 test-php85: test-php85-deps test-php-binary ## Run the PHP tests that need nothing but PHP, on PHP 8.5
 	"$(TOOLS)/php85/bin/php" -d include_path=.:/usr/share/php -d error_reporting='E_ALL & ~E_DEPRECATED' \
@@ -61,8 +61,8 @@ test-php-current: test-php-current-deps test-php-binary ## Run the adapters' tes
 
 test-php-current-deps: test-php-deps
 	@$(INSTALL) debian patchelf debian-archive-keyring
-	@$(PHP_DIR)/tools/unpack-current "$(CURRENT)" php-cli php-apcu php-redis php-sqlite3 php-mbstring php-xml \
-		phpunit php-cache-integration-tests php-laravel-framework php-symfony-framework-bundle php-symfony-console php-symfony-yaml
+	@$(PHP_DIR)/tools/unpack-current "$(CURRENT)" php-cli php-apcu php-redis php-sqlite3 php-pgsql php-mysql php-mbstring php-xml \
+		phpunit php-cache-integration-tests php-laravel-framework php-doctrine-orm php-symfony-framework-bundle php-symfony-console php-symfony-yaml
 
 bench-php-stubs: test-php-deps test-deps build ## Time a hit through the PHP stubs against phpredis
 	CORRAL_BIN="$(CURDIR)/dist/corral" php $(PHP_DIR)/bench/stubs.php
@@ -70,6 +70,7 @@ bench-php-stubs: test-php-deps test-deps build ## Time a hit through the PHP stu
 test-php-deps:
 	@$(INSTALL) debian php-cli php-fpm php-apcu php-redis php-mbstring php-xml phpunit composer faketime git nginx openssl $(if $(SLOW),haproxy) \
 		php-google-protobuf php-psr-log php-psr-simple-cache php-sqlite3 php-laravel-framework \
+		php-pgsql php-mysql php-doctrine-orm \
 		php-symfony-cache php-symfony-console php-symfony-framework-bundle php-symfony-yaml
 
 $(CORRAL_EXT_GRPC)/grpc.so: | test-php-deps

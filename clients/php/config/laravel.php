@@ -21,6 +21,9 @@ return [
     // Whether tags get the cache prefix, so that one tenant's flush leaves the others alone.
     'prefix_tags' => env('CORRAL_PREFIX_TAGS', false),
 
+    // Whether an invalidation in a transaction also goes to the outbox table: true, or the names of the connections.
+    'outbox' => env('CORRAL_OUTBOX', false),
+
     // By the start of the key, such as 'home:' => ['stale' => 600].
     'policies' => [],
 ];

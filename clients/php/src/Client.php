@@ -14,6 +14,7 @@ use Corral\Internal\Halves;
 use Corral\Internal\Host;
 use Corral\Internal\L1;
 use Corral\Internal\Loading;
+use Corral\Internal\Outbox;
 use Corral\Internal\Preload;
 use Corral\Internal\Reader;
 use Corral\Internal\Text;
@@ -335,6 +336,27 @@ final class Client
     public function invalidateAll(bool $soft = false): void
     {
         $this->writer()->invalidateAll($soft);
+    }
+
+    /**
+     * Adds an invalidation to the outbox table, in the connection's open transaction, and sends nothing. If that
+     * commits, a server with --outbox applies it, whatever becomes of this process. Send the result after the commit.
+     *
+     * @param string|list<string|int> $keys
+     * @param string|list<string|int> $tags
+     * @throws CorralException|\PDOException after which you must roll back
+     */
+    public function invalidateInTransaction(
+        \PDO $pdo,
+        string|array $keys = [],
+        string|array $tags = [],
+        bool $soft = false,
+        ?float $settle = null,
+        bool $all = false,
+    ): Pending {
+        (new Outbox($pdo, $this->options))->add((array) $keys, (array) $tags, $all, $soft, $settle);
+
+        return new Pending($this, (array) $keys, (array) $tags, $soft, $settle, $all);
     }
 
     /**

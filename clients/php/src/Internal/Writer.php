@@ -6,6 +6,7 @@ namespace Corral\Internal;
 
 use Corral\Exception\CorralException;
 use Corral\Exception\InvalidArgumentException;
+use Corral\Options;
 use Corral\Policy;
 use Corral\Rpc\IncrementRequest;
 use Corral\Rpc\InvalidateRequest;
@@ -108,14 +109,7 @@ final class Writer
      */
     public function invalidate(array $keys, array $tags, bool $soft, ?float $settle): int
     {
-        $call = $settle === null ? null : new Policy(settle: $settle);
-        $bySettle = [];
-        foreach (['key' => $keys, 'tag' => $tags] as $kind => $names) {
-            foreach (Text::strings($names, $kind) as $name) {
-                $policy = $this->gateway->options->policyFor($kind === 'key' ? $name : '', $call);
-                $bySettle[Values::milliseconds($policy->settle)][] = [$kind => Text::name($name, $kind)];
-            }
-        }
+        $bySettle = self::bySettle($this->gateway->options, $keys, $tags, $settle);
         $existed = 0;
         try {
             foreach ($bySettle as $settleMs => $names) {
@@ -135,6 +129,25 @@ final class Writer
         }
 
         return $existed;
+    }
+
+    /**
+     * @param list<string|int> $keys
+     * @param list<string|int> $tags
+     * @return array<int, list<array{key: string}|array{tag: string}>> the names as they are sent, by settle time in ms
+     */
+    public static function bySettle(Options $options, array $keys, array $tags, ?float $settle): array
+    {
+        $call = $settle === null ? null : new Policy(settle: $settle);
+        $bySettle = [];
+        foreach (['key' => $keys, 'tag' => $tags] as $kind => $names) {
+            foreach (Text::strings($names, $kind) as $name) {
+                $policy = $options->policyFor($kind === 'key' ? $name : '', $call);
+                $bySettle[Values::milliseconds($policy->settle)][] = [$kind => Text::name($name, $kind)];
+            }
+        }
+
+        return $bySettle;
     }
 
     public function invalidateAll(bool $soft): void

@@ -14,6 +14,7 @@ use Illuminate\Contracts\Debug\ExceptionHandler;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Database\Events\QueryExecuted;
 use Illuminate\Database\Events\StatementPrepared;
+use Illuminate\Database\Events\TransactionBeginning;
 use Illuminate\Database\Events\TransactionCommitted;
 use Illuminate\Database\Events\TransactionRolledBack;
 use Illuminate\Foundation\Console\AboutCommand;
@@ -116,6 +117,7 @@ final class CorralServiceProvider extends ServiceProvider
             $this->transactions,
             $this->transactions->unfinished($settings->scope()),
             $settings->flag('throw') ?? false,
+            $settings->outbox(),
         );
         $repository = new CorralRepository($store, ['store' => $config['store'] ?? null]);
         if (($settings->flag('events') ?? true) && $app->bound('events')) {
@@ -127,6 +129,10 @@ final class CorralServiceProvider extends ServiceProvider
 
     private function listen(Dispatcher $events): void
     {
+        $events->listen(
+            [TransactionBeginning::class, TransactionCommitted::class, TransactionRolledBack::class],
+            $this->transactions->changedLevel(...),
+        );
         $events->listen(
             [TransactionCommitted::class, TransactionRolledBack::class],
             function (object $event): void {

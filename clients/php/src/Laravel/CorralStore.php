@@ -33,6 +33,7 @@ final class CorralStore extends TaggableStore implements FlushesLocks, LockProvi
     /**
      * @internal the service provider makes it
      * @param \Closure(string): Client $connect takes the prefix, which the policies depend on
+     * @param (\Closure(\Illuminate\Database\Connection): bool)|null $hasOutbox
      */
     public function __construct(
         private readonly \Closure $connect,
@@ -42,6 +43,7 @@ final class CorralStore extends TaggableStore implements FlushesLocks, LockProvi
         /** @internal */
         public readonly Unfinished $unfinished,
         private readonly bool $throw,
+        private readonly ?\Closure $hasOutbox = null,
     ) {
         $this->halves = ($this->client = $connect($keys->prefix))->halves();
         $this->configuredPrefix = $keys->prefix;
@@ -192,15 +194,13 @@ final class CorralStore extends TaggableStore implements FlushesLocks, LockProvi
         }
         $name = $this->keys->stored($key);
         $held = $this->unfinished->held($name);
-        $this->invalidating([$name]);
 
-        return $this->client->invalidate($name) > 0 || $held !== null;
+        return $this->invalidate([$name]) || $held !== null;
     }
 
     public function flush(): bool
     {
-        $this->invalidating(all: true);
-        $this->client->invalidateAll();
+        $this->invalidate(all: true);
 
         return true;
     }
@@ -211,8 +211,7 @@ final class CorralStore extends TaggableStore implements FlushesLocks, LockProvi
      */
     public function flushTags(array $tags): void
     {
-        $this->invalidating(tags: $tags);
-        $this->client->invalidate(tags: $tags);
+        $this->invalidate(tags: $tags);
     }
 
     /** Corral keeps no list of a tag's keys, so there is nothing to prune. */
@@ -313,15 +312,40 @@ final class CorralStore extends TaggableStore implements FlushesLocks, LockProvi
     }
 
     /**
+     * Returns whether one of the keys had a value, or may have had.
+     *
      * @param list<string> $keys
      * @param list<string> $tags
      */
-    private function invalidating(array $keys = [], array $tags = [], bool $all = false): void
+    private function invalidate(array $keys = [], array $tags = [], bool $all = false): bool
     {
         $open = $this->transactions->open();
         if ($open && $this->unfinished->owing === null) {
             $this->transactions->sendBeforeJobs();
         }
         $this->unfinished->invalidated($open ? $this->client : null, $keys, $tags, $all);
+        $inOutbox = $open && $this->addToOutboxes([$keys, $tags, $all]);
+        try {
+            $all && $this->client->invalidateAll();
+
+            return $this->client->invalidate($keys, $tags) > 0;
+        } catch (UnavailableException $outage) {
+            // The commit sends it again, and logs an outage that has lasted.
+            return $inOutbox && !$this->strict ?: throw $outage;
+        }
+    }
+
+    /** @param array{list<string>, list<string>, bool} $what */
+    private function addToOutboxes(array $what): bool
+    {
+        $added = false;
+        try {
+            [$options, $work] = [$this->client->options, $this->unfinished];
+
+            return $added = $this->hasOutbox !== null
+                && $this->transactions->addToOutboxes($work, $options, $this->hasOutbox, $what);
+        } finally {
+            $this->unfinished->inOutbox = $this->unfinished->inOutbox && $added;
+        }
     }
 }

@@ -126,7 +126,7 @@ final class Entries
     /** @param list<array-key> $names */
     private function replaced(array $names): void
     {
-        array_map(fn (int|string $name) => $this->unfinished->replaced("$name"), $names);
+        array_map(fn (int|string $name) => $this->unfinished->replaced($this->client, "$name"), $names);
         $this->unfinished->wrote($this->client, $names, $this->tags);
     }
 

@@ -13,6 +13,7 @@ use Corral\Policy;
 use Corral\Transport\Tls;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Config\Repository as Config;
+use Illuminate\Database\Connection;
 use Psr\Log\LoggerInterface;
 
 /**
@@ -28,8 +29,9 @@ final class Settings
     private const STORE = [
         'driver', 'store', 'name', 'address', 'lock_store', 'namespace', 'prefix', 'token', 'tls', 'policies',
         'answers', 'throw', 'events', 'timeout', 'max_fallbacks', 'state_directory', 'client_name', 'l1_bytes',
-        'valkey', 'prefix_tags',
+        'valkey', 'prefix_tags', 'outbox',
     ];
+    private const RELAYED = ['pgsql', 'mysql', 'mariadb'];
     private const TLS = ['ca_file' => 'text', 'cert_file' => 'text', 'key_file' => 'text', 'server_name' => 'text'];
     private const POLICY = [
         'stale' => 'number', 'stale_if_error' => 'number', 'jitter' => 'number', 'not_found_ttl' => 'number',
@@ -82,6 +84,22 @@ final class Settings
     public function scope(): string
     {
         return implode(',', (array) $this->address()) . ' ' . $this->text('namespace');
+    }
+
+    /** @return (\Closure(Connection): bool)|null whether a connection has the outbox table; null if none has */
+    public function outbox(): ?\Closure
+    {
+        $value = $this->values['outbox'] ?? false;
+        $every = is_array($value) ? null : filter_var($value, FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE);
+        if ($every !== null) {
+            return $every ? static fn (Connection $one): bool => in_array($one->getDriverName(), self::RELAYED) : null;
+        }
+        $names = array_map(trim(...), is_array($value) ? $value : explode(',', "$value"));
+        foreach (array_diff($names, array_keys($this->config->get('database.connections', []))) as $name) {
+            throw $this->invalid('outbox', 'must be true, false or database connections, not ' . Text::quote($name));
+        }
+
+        return static fn (Connection $one): bool => in_array($one->getName(), $names, true);
     }
 
     public function text(string $name): ?string

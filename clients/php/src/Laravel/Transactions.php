@@ -5,8 +5,13 @@ declare(strict_types=1);
 namespace Corral\Laravel;
 
 use Corral\Exception\CorralException;
+use Corral\Exception\UnavailableException;
+use Corral\Options;
 use Illuminate\Container\Container;
 use Illuminate\Database\Connection;
+use Illuminate\Database\Events\ConnectionEvent;
+use Illuminate\Database\Events\TransactionBeginning;
+use Illuminate\Database\Events\TransactionCommitted;
 
 /**
  * Ties the cache to the ends of database transactions.
@@ -49,6 +54,40 @@ final class Transactions
         $silent = static fn (Connection $connection): bool => $connection->getEventDispatcher() === null;
 
         return $this->queried || array_filter(self::connections(), $silent) !== [];
+    }
+
+    /**
+     * Adds an invalidation to each open transaction that has an outbox, and returns whether they all have one.
+     *
+     * @param \Closure(Connection): bool $hasOutbox
+     * @param array{list<string>, list<string>, bool} $what the keys, the tags, and whether it is of everything
+     */
+    public function addToOutboxes(Unfinished $work, Options $options, \Closure $hasOutbox, array $what): bool
+    {
+        $open = self::connections();
+        // MySQL commits behind Laravel's back at a statement such as TRUNCATE.
+        $chosen = array_filter($open, static fn (object $one): bool
+            => $hasOutbox($one) && !$one->pretending() && $one->getPdo()->inTransaction());
+        foreach ($chosen as $connection) {
+            // Laravel does not announce this statement, and on PostgreSQL it fixes the snapshot like any other.
+            $this->queried = true;
+            ($work->rows ??= new OutboxRows())->add($connection, $options, ...$what);
+        }
+
+        return count($chosen) === count($open);
+    }
+
+    /** Follows a connection's savepoints. A beginning also shows that its level had ended, even if unannounced. */
+    public function changedLevel(ConnectionEvent $event): void
+    {
+        $level = $event->connection->transactionLevel();
+        foreach ($this->unfinished as $work) {
+            match (true) {
+                $event instanceof TransactionCommitted => $work->rows?->committed($event->connection),
+                $event instanceof TransactionBeginning => $work->rows?->endedAbove($event->connection, $level - 1),
+                default => $work->rows?->endedAbove($event->connection, $level),
+            };
+        }
     }
 
     /** Laravel dispatches afterCommit jobs before it announces the commit, and they should not find an old value. */
@@ -137,7 +176,11 @@ final class Transactions
                 $this->open() || $work->sendLoaded();
                 $work->repeatInvalidations();
             } catch (CorralException $thrown) {
-                $failure ??= $thrown;
+                if ($thrown instanceof UnavailableException && $work->owing !== null && $work->inOutbox) {
+                    $work->owing->options->log('warning', 'an invalidation was left to the outbox', null, $thrown);
+                } else {
+                    $failure ??= $thrown;
+                }
             }
         }
         if ($failure !== null) {

@@ -27,6 +27,12 @@ final class Unfinished
     /** The client that is to repeat the invalidations below, if there are any. */
     public ?Client $owing = null;
 
+    /** Made by the first invalidation that goes to an outbox. */
+    public ?OutboxRows $rows = null;
+
+    /** Whether each of the invalidations below is in the outbox of every transaction that was open. */
+    public bool $inOutbox = true;
+
     private bool $all = false;
 
     /** @var array<array-key, true> */
@@ -100,9 +106,10 @@ final class Unfinished
     }
 
     /** A value that is put after its key was forgotten has replaced the old row, and has fenced its readers. */
-    public function replaced(string $key): void
+    public function replaced(Client $client, string $key): void
     {
         unset($this->keys[$key]);
+        $this->rows?->withdraw($client->options, $key);
     }
 
     /**
@@ -155,6 +162,7 @@ final class Unfinished
     public function dropInvalidations(): void
     {
         [$this->owing, $this->all, $this->keys, $this->tags, $this->written] = [null, false, [], [], []];
+        $this->inOutbox = true;
     }
 
     /** @param list<string> $tags */

@@ -8,9 +8,11 @@ use Corral\Codec;
 use Corral\Exception\CodecException;
 use Corral\Internal\EarlyRefresh;
 use Corral\Internal\Heartbeats;
+use Corral\Internal\Outbox;
 use Corral\Internal\Step;
 use Corral\Internal\Text;
 use Corral\Internal\Values;
+use Corral\Options;
 use Corral\Policy;
 use Corral\Rpc;
 use PHPUnit\Framework\TestCase;
@@ -19,6 +21,19 @@ use PHPUnit\Framework\TestCase;
 final class VectorsTest extends TestCase
 {
     private const MS = 1_000_000;
+
+    public function testOutboxRowsArePlainAscii(): void
+    {
+        foreach (self::cases('outbox') as $name => $case) {
+            $what = [$case->keys ?? [], $case->tags ?? [], $case->all ?? false, $case->soft ?? false];
+            $settle = ($case->settle_ms ?? 0) / 1e3;
+            foreach (['pgsql' => $case->postgres, 'mysql' => $case->mysql] as $driver => $rows) {
+                $inserts = Outbox::inserts($driver, new Options('shop'), ...$what, settle: $settle);
+
+                self::assertSame($rows, explode(' VALUES ', implode(';', $inserts), 2)[1], $name);
+            }
+        }
+    }
 
     public function testEachAnswerHasItsNextStep(): void
     {
