@@ -33,8 +33,8 @@ var mutants = []struct{ name, file, from, to, check string }{
 	{"a dead holder's lease is freed", "hold.go", "h.id, holderGone", "0, holderGone", "P4"},
 	{"a hold renews its lease", "internal/record/lease.go", "min(n.End, m.Now+int64(lease.TtlMs))", "lease.GrantedAt + int64(lease.TtlMs)", "P1"},
 	{"pools have a limit", "slots.go", "taken, used, err := a.store.TakeSlot(", "pool.limit++\n\ttaken, used, err := a.store.TakeSlot(", "pool"},
-	{"keys settle", "internal/record/lease.go", "f.Ended.GrantedAt < r.SettleUntil", "false", "settle"},
-	{"tags settle", "internal/record/judge.go", "SettleUntil; grantedAt < end", "SettleUntil; grantedAt < 0", "settle"},
+	{"keys settle", "internal/record/provisional.go", "grantedAt < r.SettleUntil", "false", "settle"},
+	{"tags settle", "internal/record/provisional.go", "SettleUntil; grantedAt < end", "SettleUntil; grantedAt < 0", "settle"},
 	{"a guessed record proves nothing without a swap", "commit.go", "case d.guessed &&", "case false &&", "P4"},
 	{"a hold renews what it adopted", "internal/record/lease.go", "lease.Hold < FirstHold && lease.Adopter == n.Hold", "false", "P1"},
 	{"a dead holder's adopted lease is freed", "internal/record/lease.go", "lease.Hold == NeverHeld && lease.Adopter == hold", "false", "P4"},
@@ -44,6 +44,17 @@ var mutants = []struct{ name, file, from, to, check string }{
 	{"a new subscription resets", "../internal/events/hub.go", "h.returned = 0\n\t\th.resync(waiters)", "h.returned = 0", "P6"},
 	{"a fenced value is not restamped", "internal/record/restamp.go", "tagFence(value, m.Ledger) == unfenced && r.judge(m).period != refresh.Gone", "refresh.Gone == 0", "P2"},
 	{"retries count once", "internal/record/receipts.go", "receipt.Request == digest", "receipt.Request == digest+1", "increment"},
+	{"parts 1, an invalidated entry has not merely expired", "internal/record/provisional.go", " && s.fence == unfenced", "", "P8"},
+	{"parts 1, an entry tells its provisional end", "internal/record/judge.go", "timeTo(s.provisional, now)", "nil", "P8"},
+	{"parts 1, a fill tells its provisional end", "internal/record/lease.go", "timeTo(end, m.Now)", "nil", "P8"},
+	{"parts 3, a fill's provisional end is stored", "internal/record/lease.go", "request.ProvisionalMs != nil", "false", "P8"},
+	{"parts 5, a cycle is searched for", "wait.go", "len(a.holding) > 0", "false", "cycle"},
+	{"parts 5, a long wait is no cycle", "wait_graph.go", "return !blocked[lease]", "return false", "cycle"},
+	// Only clients carry these rules, so they are removed from the simulation's model of one.
+	{"parts 2, a value with an invalidated part is not filled", "sim_parts_test.go", "ok && !l.spoiled", "ok", "P8"},
+	{"parts 3, tags are inherited", "sim_parts_test.go", "append(l.tags, part.tags...)", "append(l.tags, part.tags[0])", "P8"},
+	{"parts 3, a part of another namespace caps its value", "sim_parts_test.go", "min(l.provisional, part.freshUntil)", "min(l.provisional)", "P8"},
+	{"parts 4, a value ends with its parts on request", "sim_parts_test.go", "min(l.freshUntil, part.freshUntil)", "never", "P8"},
 }
 
 func TestTheSimulationCatchesARemovedRule(t *testing.T) {

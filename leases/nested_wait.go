@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/corral-cache/corral/internal/store"
 	"github.com/corral-cache/corral/internal/stored"
 	"github.com/corral-cache/corral/leases/internal/record"
@@ -34,8 +36,6 @@ type nestedWait struct {
 	holding, unnoted []uint64
 	// noted is the wait as it was last written.
 	noted *stored.Wait
-	// chained means that the holder of an awaited lease was last seen to wait too.
-	chained bool
 	// suspicions are the last searches, as long as each showed a cycle.
 	suspicions []*waitGraph
 }
@@ -43,6 +43,15 @@ type nestedWait struct {
 type awaitedLease struct {
 	key string
 	id  uint64
+}
+
+func idsOf(leases []awaitedLease) []uint64 {
+	ids := make([]uint64, len(leases))
+	for i, lease := range leases {
+		ids[i] = lease.id
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // searchForCycles runs until the function that it returns is called.
@@ -95,8 +104,12 @@ func (n *nestedWait) run(ctx context.Context) {
 	for again := true; again; again = n.pause() {
 		// What the store fails is tried again after the pause.
 		n.unnoted = n.noteHolding(ctx, n.noted, n.unnoted)
-		if n.beat(ctx) {
-			n.judge(n.readGraph(ctx, n.noted, n.over))
+		awaited := *n.awaited.Load()
+		graph := n.readGraph(ctx, n.noted, idsOf(awaited), n.over)
+		// Only a wait for a holder that waits too can be in a cycle.
+		if n.note(ctx, awaited, len(graph.waitsOf) > 0) {
+			graph.own, graph.waits[n.noted.Id] = n.noted, n.noted
+			n.judge(graph)
 		}
 	}
 }
@@ -110,29 +123,16 @@ func (n *nestedWait) pause() (goOn bool) {
 	}
 }
 
-// beat writes the wait's note if it has changed. A wait that may be in a cycle writes it each
-// time, to prove that it goes on, and with only the leases that the store says are live.
-func (n *nestedWait) beat(ctx context.Context) (ok bool) {
-	awaited := *n.awaited.Load()
-	keys, ids := make([]string, len(awaited)), make([]uint64, len(awaited))
-	for i, lease := range awaited {
-		keys[i], ids[i] = lease.key, lease.id
-	}
-	if n.chained && len(keys) > 0 {
-		ids = ids[:0]
-		for i, snap := range n.load(ctx, n.namespace, keys, store.MetaOnly) {
-			if snap.err == nil && snap.LiveLeaseID(n.now()) == awaited[i].id {
-				ids = append(ids, awaited[i].id)
-			}
-		}
-	}
-	slices.Sort(ids)
-	if !n.chained && slices.Equal(ids, n.noted.Awaited) {
-		return true
-	}
-	next := &stored.Wait{Id: n.noted.Id, BeganAt: n.noted.BeganAt, KeepUntil: n.noted.KeepUntil, Beat: n.noted.Beat, Awaited: ids}
-	if n.chained {
+// note writes the wait's note if it has changed. A beat always writes it, to prove
+// that the wait goes on, and with only the leases that the store says are live.
+func (n *nestedWait) note(ctx context.Context, awaited []awaitedLease, beat bool) (ok bool) {
+	next := proto.CloneOf(n.noted)
+	if beat {
+		awaited = n.stillLive(ctx, awaited)
 		next.Beat++
+	}
+	if next.Awaited = idsOf(awaited); !beat && slices.Equal(next.Awaited, n.noted.Awaited) {
+		return true
 	}
 	if ok = n.noteWait(ctx, next); ok {
 		n.noted = next
@@ -140,9 +140,22 @@ func (n *nestedWait) beat(ctx context.Context) (ok bool) {
 	return ok
 }
 
+func (n *nestedWait) stillLive(ctx context.Context, leases []awaitedLease) (live []awaitedLease) {
+	keys := make([]string, len(leases))
+	for i, lease := range leases {
+		keys[i] = lease.key
+	}
+	for i, snap := range n.load(ctx, n.namespace, keys, store.MetaOnly) {
+		if snap.err == nil && snap.LiveLeaseID(n.now()) == leases[i].id {
+			live = append(live, leases[i])
+		}
+	}
+	return live
+}
+
 // judge wakes the acquisition if a search proves a cycle that an earlier one showed.
 func (n *nestedWait) judge(graph *waitGraph) {
-	if n.chained = len(graph.waitsOf) > 0; len(graph.cycles()) == 0 {
+	if len(graph.cycles()) == 0 {
 		n.suspicions = nil
 		return
 	}

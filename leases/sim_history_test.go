@@ -60,6 +60,10 @@ type rebuild struct {
 	held, permit            bool
 	ending                  ending
 	fills                   []fill
+	// The rest is set only where loaders nest. parts has the values that it was built from.
+	parts         []string
+	ttl           time.Duration
+	endsWithParts bool
 }
 
 // isPermit reports whether it has only the token of a pass, which may be filled but is never live.
@@ -79,6 +83,7 @@ type history struct {
 	counts    []int64
 	copyUses  []copyUse
 	evictions []eviction
+	fetches   []fetchCall
 }
 
 func (h *history) record(add func(*history)) {

@@ -29,14 +29,28 @@ var faultMixes = []faults{
 	{lossy: true, evicts: true, skew: time.Minute},
 }
 
-func simulate(t *testing.T, seed uint64) (w *world) {
+// nestEvery is how many seeds there are for each that also runs with loaders that nest.
+// It shares no factor with the number of fault mixes.
+const nestEvery = 5
+
+func faultsOf(seed uint64) faults { return faultMixes[seed%uint64(len(faultMixes))] }
+
+func simulate(t *testing.T, seed uint64) *world {
+	roles := slices.Repeat([]func(*actor){(*actor).read}, 8)
+	roles = append(roles, (*actor).write, (*actor).write, (*actor).count, (*actor).count, (*actor).tally, (*actor).keepCopies, (*actor).keepCopies)
+	if faultsOf(seed).evicts {
+		roles = append(roles, (*actor).lose)
+	}
+	return play(t, seed, simLength, roles)
+}
+
+func simulateNested(t *testing.T, seed uint64) *world {
+	return play(t, seed, nestedLength, append(slices.Repeat([]func(*actor){(*actor).browse}, 7), (*actor).change, (*actor).change))
+}
+
+func play(t *testing.T, seed uint64, length time.Duration, roles []func(*actor)) (w *world) {
 	synctest.Test(t, func(*testing.T) {
-		w = newWorld(seed, faultMixes[seed%uint64(len(faultMixes))])
-		roles := slices.Repeat([]func(*actor){(*actor).read}, 8)
-		roles = append(roles, (*actor).write, (*actor).write, (*actor).count, (*actor).count, (*actor).tally, (*actor).keepCopies, (*actor).keepCopies)
-		if w.evicts {
-			roles = append(roles, (*actor).lose)
-		}
+		w = newWorld(seed, faultsOf(seed))
 		var hubs, actors sync.WaitGroup
 		running, stop := context.WithCancel(context.Background())
 		for i, hub := range w.hubs {
@@ -44,7 +58,7 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		}
 		for id, act := range roles {
 			actors.Go(func() {
-				for a := w.newActor(id); w.now() < simLength; {
+				for a := w.newActor(id); w.now() < length; {
 					act(a)
 				}
 			})
@@ -82,7 +96,14 @@ func TestSimulation(t *testing.T) {
 	for seed := uint64(1); seed <= *seeds && !found; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			w := simulate(t, seed)
-			if err := w.check(); err != nil {
+			err := w.check()
+			if seed%nestEvery == 0 {
+				nested := simulateNested(t, seed)
+				if err = errors.Join(err, nested.checkNested()); !slices.ContainsFunc(nested.rebuilds, func(r *rebuild) bool { return len(r.parts) > 0 }) {
+					t.Error("nothing to check: no value was built from parts")
+				}
+			}
+			if err != nil {
 				found = *until != "" && strings.Contains("\n"+err.Error(), "\n"+*until)
 				t.Fatalf("with %+v:\n%v", w.faults, err)
 			}
@@ -95,10 +116,12 @@ func TestSimulation(t *testing.T) {
 
 func TestASeedReplaysTheSameHistory(t *testing.T) {
 	for seed := range uint64(len(faultMixes)) {
-		first, second := simulate(t, seed), simulate(t, seed)
-		for i, read := range first.reads {
-			if read != second.reads[i] {
-				t.Fatalf("seed %d, read %d:\n%+v\n%+v", seed, i, read, second.reads[i])
+		for _, run := range []func(*testing.T, uint64) *world{simulate, simulateNested} {
+			first, second := run(t, seed), run(t, seed)
+			for i, read := range first.reads {
+				if read != second.reads[i] {
+					t.Fatalf("seed %d, read %d:\n%+v\n%+v", seed, i, read, second.reads[i])
+				}
 			}
 		}
 	}

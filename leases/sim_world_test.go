@@ -97,8 +97,8 @@ func (w *world) draw(who ...any) uint64 {
 
 func (w *world) evict(key string) {
 	ctx := context.Background()
-	loaded := w.memory.Load(ctx, namespace, []string{key}, store.MetaOnly)[0]
-	w.memory.Swap(ctx, namespace, []store.Swap{{Key: key, Revision: loaded.Revision}})
+	loaded := w.memory.Load(ctx, namespaceOf(key), []string{key}, store.MetaOnly)[0]
+	w.memory.Swap(ctx, namespaceOf(key), []store.Swap{{Key: key, Revision: loaded.Revision}})
 }
 
 // simStore is one server's view of the store.

@@ -88,10 +88,10 @@ func (nr noteReader) each(ctx context.Context, ids []uint64, visit func(note uin
 }
 
 // readGraph follows the notes from the leases that a wait awaits, until they end or the wait is over.
-func (c *Coordinator) readGraph(ctx context.Context, own *stored.Wait, over <-chan struct{}) *waitGraph {
-	g := &waitGraph{own: own, waits: map[uint64]*stored.Wait{own.Id: own}, waitsOf: map[uint64][]uint64{}}
+func (c *Coordinator) readGraph(ctx context.Context, own *stored.Wait, leases []uint64, over <-chan struct{}) *waitGraph {
+	g := &waitGraph{own: own, waits: map[uint64]*stored.Wait{}, waitsOf: map[uint64][]uint64{}}
 	ofLeases, ofWaits := noteReader{c, leaseNote, map[uint64]bool{}}, noteReader{c, waitNote, map[uint64]bool{own.Id: true}}
-	for leases := own.Awaited; len(leases) > 0; {
+	for len(leases) > 0 {
 		select {
 		case <-over:
 			return g
