@@ -20,6 +20,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/corral-cache/corral/clients/go/corral"
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/testbed"
 )
 
@@ -50,6 +51,7 @@ func runScripts(t *testing.T, dir string) {
 			"server":  onStage((*stage).control),
 			"records": onStage((*stage).awaitRecords),
 			"put":     onStage((*stage).put),
+			"compose": onStage((*stage).compose),
 			"status":  onStage((*stage).status),
 			"envq":    onStage((*stage).envq),
 			"await":   onStage((*stage).await),
@@ -183,6 +185,23 @@ func (s *stage) put(args []string) {
 	if !errors.Is(err, corral.ErrNotFound) {
 		s.Check(err)
 	}
+}
+
+// compose KEY MS OWN INHERITED: fills a value with two tags that is provisional for MS milliseconds.
+func (s *stage) compose(args []string) {
+	client, err := corral.Connect(s.Getenv("CORRAL_ADDR"), corral.Options{})
+	s.Check(err)
+	defer client.Close()
+	ms, err := strconv.ParseUint(args[1], 10, 64)
+	s.Check(err)
+	stub := corralv1.NewCacheServiceClient(client.Conn())
+	grant, err := stub.AcquireLease(context.Background(), &corralv1.AcquireLeaseRequest{Key: args[0]})
+	s.Check(err)
+	_, err = stub.Fill(context.Background(), &corralv1.FillRequest{
+		Key: args[0], LeaseToken: grant.LeaseToken, Policy: &corralv1.Policy{TtlMs: 3_600_000, StaleMs: 3_600_000},
+		Tags: args[2:], InheritedTags: 1, ProvisionalMs: &ms,
+	})
+	s.Check(err)
 }
 
 // status N PROGRAM ARG...: runs a program that must exit with N, and say why in one line.
