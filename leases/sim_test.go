@@ -92,23 +92,27 @@ func (w *world) check() error {
 
 // A failure replays with: go test ./leases -run 'TestSimulation/seed=N$' -seeds N
 func TestSimulation(t *testing.T) {
+	// A search for one check's failure plays only the kind of history that the check is about.
+	onlyNested := *until == "P8" || *until == "cycle"
 	found := false
 	for seed := uint64(1); seed <= *seeds && !found; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			w := simulate(t, seed)
-			err := w.check()
-			if seed%nestEvery == 0 {
-				nested := simulateNested(t, seed)
-				if err = errors.Join(err, nested.checkNested()); !slices.ContainsFunc(nested.rebuilds, func(r *rebuild) bool { return len(r.parts) > 0 }) {
+			var err error
+			if !onlyNested {
+				w := simulate(t, seed)
+				if err = w.check(); len(w.reads) == 0 || len(w.rebuilds) == 0 || len(w.writes) == 0 || len(w.copyUses) == 0 {
+					t.Errorf("nothing to check: %d reads, %d rebuilds, %d writes, %d uses of copies", len(w.reads), len(w.rebuilds), len(w.writes), len(w.copyUses))
+				}
+			}
+			if seed%nestEvery == 0 && (onlyNested || *until == "") {
+				w := simulateNested(t, seed)
+				if err = errors.Join(err, w.checkNested()); !slices.ContainsFunc(w.rebuilds, func(r *rebuild) bool { return len(r.parts) > 0 }) {
 					t.Error("nothing to check: no value was built from parts")
 				}
 			}
 			if err != nil {
 				found = *until != "" && strings.Contains("\n"+err.Error(), "\n"+*until)
-				t.Fatalf("with %+v:\n%v", w.faults, err)
-			}
-			if len(w.reads) == 0 || len(w.rebuilds) == 0 || len(w.writes) == 0 || len(w.copyUses) == 0 {
-				t.Fatalf("nothing to check: %d reads, %d rebuilds, %d writes, %d uses of copies", len(w.reads), len(w.rebuilds), len(w.writes), len(w.copyUses))
+				t.Fatalf("with %+v:\n%v", faultsOf(seed), err)
 			}
 		})
 	}
