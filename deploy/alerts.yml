@@ -80,6 +80,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The tag ledger of {{ $labels.namespace }} turns over within an hour, which ends tagged values that are rarely read. Raise --ledger-size.
+      - alert: CorralOutboxLate
+        expr: max by (database) (corral_outbox_oldest_row_age_seconds) > 60
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Invalidations have waited in the outbox of {{ $labels.database }} for over a minute, so old values are served. Run corral doctor.
+      - alert: CorralOutboxAway
+        expr: max by (database) (corral_outbox_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No server can relay the outbox of {{ $labels.database }}. Run corral doctor.
+      - alert: CorralOutboxRowsSetAside
+        expr: max by (database) (corral_outbox_set_aside_rows) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Rows in the outbox of {{ $labels.database }} are set aside, and invalidated nothing. Run corral outbox status.
       - alert: CorralCertificateExpires
         expr: corral_certificate_expiry_timestamp_seconds - time() < 7 * 86400
         for: 1h

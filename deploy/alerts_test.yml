@@ -56,3 +56,19 @@ tests:
     promql_expr_test:
       - {expr: 'count(ALERTS{alertname="CorralStorePurged"})', eval_time: 25m, exp_samples: [{labels: '{}', value: 2}]}
       - {expr: 'ALERTS{alertname="CorralStorePurged"}', eval_time: 50m, exp_samples: []}
+  - name: an outbox is raised once for all servers, and not while one of them can relay it
+    interval: 1m
+    input_series:
+      - {series: 'corral_outbox_up{instance="a",database="d"}', values: 0x20}
+      - {series: 'corral_outbox_up{instance="b",database="d"}', values: 1x10 0x10}
+      - {series: 'corral_outbox_oldest_row_age_seconds{instance="a",database="e"}', values: 50x10 70+60x10}
+      - {series: 'corral_outbox_oldest_row_age_seconds{instance="b",database="e"}', values: 50x10 70+60x10}
+      - {series: 'corral_outbox_set_aside_rows{instance="a",database="e"}', values: 0x10 1x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname=~"CorralOutbox.*"}', eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname, database) (ALERTS{alertname=~"CorralOutbox.*",alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="CorralOutboxAway",database="d"}', value: 1}
+          - {labels: '{alertname="CorralOutboxLate",database="e"}', value: 1}
+          - {labels: '{alertname="CorralOutboxRowsSetAside",database="e"}', value: 1}

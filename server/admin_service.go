@@ -91,5 +91,6 @@ func (s *Server) gather(ctx context.Context, namespaces []string) doctor.Facts {
 	facts.Err, facts.Now = cmp.Or(reportErr, pingErr), shared.Now()
 	facts.Away, facts.Purges = shared.ShardsAway(namespaces...), shared.Purges()
 	facts.RoundTrip, facts.Silence = s.pulse.read()
+	facts.Outboxes = s.outboxStates()
 	return facts
 }

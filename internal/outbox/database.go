@@ -5,7 +5,6 @@ package outbox
 import (
 	"context"
 	"database/sql"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -33,10 +32,11 @@ type engine interface {
 	bytes(column string) string
 	// name is a row's name as bytes, or its digest if it is over maxName.
 	name() string
-	// byIndex is the outbox in a FROM clause, to be read only through the named index.
-	byIndex(index string) string
-	// remove is a DELETE, up to its WHERE, that touches no row but those whose ids follow.
-	remove() string
+	// byDue is the outbox in a FROM clause, to be read in the order in which rows are due.
+	byDue() string
+	// remove and update are statements that lock no row but those of the ids, which have commas between them.
+	remove(ids string) string
+	update(ids, assignments string) string
 	// text is a literal.
 	text(value string) string
 }
@@ -106,10 +106,6 @@ func joined[T any](items []T, separator string, text func(T) string) string {
 		texts[i] = text(item)
 	}
 	return strings.Join(texts, separator)
-}
-
-func whereIDs(ids []int64) string {
-	return " WHERE id IN (" + joined(ids, ",", func(id int64) string { return strconv.FormatInt(id, 10) }) + ")"
 }
 
 // Run executes statements in order. On PostgreSQL they take effect together. It fails

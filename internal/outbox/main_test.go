@@ -23,6 +23,8 @@ type app struct {
 	*testbed.Database
 	t      *testing.T
 	outbox *outbox.Database
+	// url is the one that relays use.
+	url string
 }
 
 func onEach(t *testing.T, test func(t *testing.T, a *app)) {
@@ -36,7 +38,7 @@ func onEach(t *testing.T, test func(t *testing.T, a *app)) {
 }
 
 func newApp(t *testing.T, db *testbed.Database) *app {
-	a := &app{db, t, open(t, db.URL())}
+	a := &app{db, t, open(t, db.URL()), db.URL()}
 	must(t, a.outbox.Run(t.Context(), a.outbox.Install()))
 	return a
 }
@@ -64,7 +66,7 @@ func (a *app) add(kind, name string) {
 
 // relay runs a relay until the test ends, or stop is called.
 func (a *app) relay(c *cache, namespaces ...string) (relay *outbox.Relay, stop func()) {
-	relay = outbox.NewRelay(open(a.t, a.URL()), namespaces, slog.New(slog.NewTextHandler(a.t.Output(), nil)))
+	relay = outbox.NewRelay(open(a.t, a.url), namespaces, slog.New(slog.NewTextHandler(a.t.Output(), nil)))
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { relay.Run(ctx, c) })
@@ -76,18 +78,12 @@ func (a *app) relay(c *cache, namespaces ...string) (relay *outbox.Relay, stop f
 	return relay, stop
 }
 
-// awaitRows waits until the outbox has so many rows that are not set aside.
-func (a *app) awaitRows(want int) {
-	a.t.Helper()
-	await(a.t, "rows", want, func() int { return a.Int("SELECT count(*) FROM corral_outbox WHERE due_ms IS NOT NULL") })
-}
-
 // expect relays what the outbox has, and checks the set of invalidations.
 func (a *app) expect(want ...string) {
 	a.t.Helper()
 	var c cache
 	_, stop := a.relay(&c)
-	a.awaitRows(0)
+	a.AwaitOutbox(0)
 	stop()
 	c.expect(a.t, want...)
 }

@@ -38,10 +38,19 @@ func (mysql) name() string {
 	return fmt.Sprintf("IF(LENGTH(name) > %d, CAST(CONCAT('%s', SHA2(name, 256)) AS BINARY), name)", maxName, digestPrefix)
 }
 
-// A scan, which a small table invites, would wait for the rows that applications have yet to commit.
-func (mysql) byIndex(index string) string { return "corral_outbox FORCE INDEX (" + index + ")" }
+func (mysql) byDue() string { return "corral_outbox FORCE INDEX (corral_outbox_due)" }
 
-func (m mysql) remove() string { return "DELETE corral_outbox FROM " + m.byIndex("PRIMARY") }
+// only looks each id up by itself. With a list after IN, the server may read other rows
+// too, and then waits for any that an application has yet to commit.
+func (mysql) only(ids string) string {
+	return "JSON_TABLE('[" + ids + "]', '$[*]' COLUMNS (id BIGINT PATH '$')) AS taken STRAIGHT_JOIN corral_outbox FORCE INDEX (PRIMARY) ON corral_outbox.id = taken.id"
+}
+
+func (m mysql) remove(ids string) string { return "DELETE corral_outbox FROM " + m.only(ids) }
+
+func (m mysql) update(ids, assignments string) string {
+	return "UPDATE " + m.only(ids) + " SET " + assignments
+}
 
 // Anything but plain ASCII is in hex, which means the same in each sql_mode and character set.
 func (mysql) text(value string) string {

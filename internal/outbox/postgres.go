@@ -49,9 +49,15 @@ func (p postgres) name() string {
 		"coalesce(name_bytes, "+p.bytes("name")+")", maxName, digestPrefix)
 }
 
-func (postgres) byIndex(string) string { return "corral_outbox" }
+func (postgres) byDue() string { return "corral_outbox" }
 
-func (postgres) remove() string { return "DELETE FROM corral_outbox" }
+func (postgres) remove(ids string) string {
+	return "DELETE FROM corral_outbox WHERE id = ANY ('{" + ids + "}')"
+}
+
+func (postgres) update(ids, assignments string) string {
+	return "UPDATE corral_outbox SET " + assignments + " WHERE id = ANY ('{" + ids + "}')"
+}
 
 // The E form means the same whatever standard_conforming_strings says.
 func (postgres) text(value string) string {

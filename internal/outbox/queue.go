@@ -4,11 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strconv"
 	"time"
 )
 
-// batchSize is under 1,000, from which MariaDB turns a list of ids into a join, and may then scan.
-const batchSize = 999
+// batchSize is the most names that the API takes in one call.
+const batchSize = 1000
 
 // queue is the rows of an outbox that one relay may take. A row's due_ms is 0 when it is
 // new, a time when it is to be tried again, and NULL once it is set aside. New rows go
@@ -27,7 +28,7 @@ func newQueue(d *Database, namespaces []string) queue {
 }
 
 func (q queue) where(condition string) string {
-	return " FROM " + q.byIndex("corral_outbox_due") + " WHERE " + condition + q.mine
+	return " FROM " + q.byDue() + " WHERE " + condition + q.mine
 }
 
 func (q queue) due(limit int) string {
@@ -64,32 +65,37 @@ func (q queue) take(ctx context.Context, tx querier) ([]row, error) {
 	return collect(ctx, tx, "SELECT "+q.rowColumns()+q.due(batchSize)+" FOR UPDATE SKIP LOCKED", (*row).fields)
 }
 
-// change runs a statement on some rows.
-func change(ctx context.Context, tx querier, statement string, rows []row) error {
+// statement is a change to the rows with some ids.
+type statement func(ids string) string
+
+func (s statement) run(ctx context.Context, tx querier, rows []row) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	_, err := tx.ExecContext(ctx, statement+whereIDs(idsOf(rows)))
+	_, err := tx.ExecContext(ctx, s(joined(rows, ",", func(r row) string { return strconv.FormatInt(r.id, 10) })))
 	return err
 }
 
-func (q queue) update(assignments string) string {
-	return "UPDATE " + q.byIndex("PRIMARY") + " SET " + assignments
+func (q queue) delete() statement { return q.remove }
+
+func (q queue) set(assignments string) statement {
+	return func(ids string) string { return q.update(ids, assignments) }
 }
 
 // postpone is the statement that hides rows for a time.
-func (q queue) postpone(delay time.Duration) string {
-	return q.update(fmt.Sprintf("due_ms = %s + %d", q.now(), delay.Milliseconds()))
+func (q queue) postpone(delay time.Duration) statement {
+	return q.set(fmt.Sprintf("due_ms = %s + %d", q.now(), delay.Milliseconds()))
 }
 
 // retry is the statement for rows that failed. They wait for a quarter of their age, from
-// 100 ms to 5 s, so that a long outage does not keep the database busy.
-func (q queue) retry() string {
-	return q.update(fmt.Sprintf("due_ms = %s + least(greatest(coalesce(floor((%[1]s - %s) / 4), 0), 100), 5000)", q.now(), q.millis("created_at")))
+// shortest to 50 times that, so that a long outage does not keep the database busy.
+func (q queue) retry(shortest time.Duration) statement {
+	return q.set(fmt.Sprintf("due_ms = %s + least(greatest(coalesce(floor((%[1]s - %s) / 4), 0), %d), 50 * %[3]d)",
+		q.now(), q.millis("created_at"), shortest.Milliseconds()))
 }
 
-func (q queue) setAside(problem string) string {
-	return q.update("due_ms = NULL, problem = " + q.text(problem))
+func (q queue) setAside(problem string) statement {
+	return q.set("due_ms = NULL, problem = " + q.text(problem))
 }
 
 // maxCounted bounds the work of counting the rows that are set aside.

@@ -1,13 +1,10 @@
 package outbox
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
@@ -18,6 +15,8 @@ const (
 	watchTime = 2 * time.Second
 	// gatherTime is the pause after a batch that was not full, so that rows share transactions.
 	gatherTime = 15 * time.Millisecond
+	// retryTime is the shortest wait of a row that failed.
+	retryTime = 100 * time.Millisecond
 	// errorTime is the pause after an error of the database.
 	errorTime = 500 * time.Millisecond
 	// startTime is how long a batch goes on starting calls. The store bounds each, so it ends within AbandonTime.
@@ -60,6 +59,10 @@ func (r *Relay) Run(ctx context.Context, cache Cache) {
 	defer r.sweeps.running.Wait()
 
 	for busy := false; ctx.Err() == nil; {
+		if !cache.Ready(ctx) {
+			sleep(ctx, pollTime)
+			continue
+		}
 		began := time.Now()
 		finished, err := r.step(ctx, busy)
 		if ctx.Err() == nil {
@@ -95,9 +98,6 @@ func lingering(running context.Context) (context.Context, context.CancelFunc) {
 
 // step relays one batch, and returns how many rows it is done with.
 func (r *Relay) step(running context.Context, busy bool) (finished int, err error) {
-	if !r.cache.Ready(running) {
-		return 0, nil
-	}
 	ctx, cancel := lingering(running)
 	defer cancel()
 	if !busy {
@@ -123,75 +123,4 @@ func (r *Relay) step(running context.Context, busy bool) (finished int, err erro
 	}
 	r.health.saved(&b)
 	return len(b.applied) + b.malformedCount(), nil
-}
-
-// batch is what became of the rows that one transaction took.
-type batch struct {
-	mu              sync.Mutex
-	applied, failed []row
-	// cause is why one of them failed.
-	cause error
-	// waiting has rows that were not tried.
-	waiting   []row
-	malformed map[string][]row
-	sweeps    map[action][]row
-}
-
-func (r *Relay) apply(ctx context.Context, b *batch, rows []row) {
-	b.malformed, b.sweeps = map[string][]row{}, map[action][]row{}
-	groups := map[action][]row{}
-	for _, row := range rows {
-		if problem := row.problem(); problem != "" {
-			b.malformed[problem] = append(b.malformed[problem], row)
-		} else {
-			groups[row.action] = append(groups[row.action], row)
-		}
-	}
-	began := time.Now()
-	var calls errgroup.Group
-	calls.SetLimit(maxCalls)
-	for what, rows := range groups {
-		switch {
-		case what.kind == kindAll && r.sweeps.reserve(what):
-			b.sweeps[what] = rows
-		case what.kind == kindAll || time.Since(began) > startTime || ctx.Err() != nil:
-			b.waiting = append(b.waiting, rows...)
-		default:
-			calls.Go(func() error {
-				b.note(rows, r.cache.Invalidate(ctx, what.request(rows)))
-				return nil
-			})
-		}
-	}
-	_ = calls.Wait() // No call returns an error.
-}
-
-func (b *batch) note(rows []row, errs []error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for i, row := range rows {
-		if err := errs[min(i, len(errs)-1)]; err != nil {
-			b.failed, b.cause = append(b.failed, row), err
-		} else {
-			b.applied = append(b.applied, row)
-		}
-	}
-}
-
-func (b *batch) malformedCount() (count int) {
-	for _, rows := range b.malformed {
-		count += len(rows)
-	}
-	return count
-}
-
-func (b *batch) save(ctx context.Context, tx querier, q queue) error {
-	err := cmp.Or(change(ctx, tx, q.remove(), b.applied), change(ctx, tx, q.retry(), b.failed), change(ctx, tx, q.retry(), b.waiting))
-	for problem, rows := range b.malformed {
-		err = cmp.Or(err, change(ctx, tx, q.setAside(problem), rows))
-	}
-	for _, rows := range b.sweeps {
-		err = cmp.Or(err, change(ctx, tx, q.postpone(AbandonTime), rows))
-	}
-	return err
 }

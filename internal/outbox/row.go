@@ -106,11 +106,3 @@ func (a action) request(rows []row) *corralv1.InvalidateRequest {
 	}
 	return request
 }
-
-func idsOf(rows []row) []int64 {
-	ids := make([]int64, len(rows))
-	for i, r := range rows {
-		ids[i] = r.id
-	}
-	return ids
-}

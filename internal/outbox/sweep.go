@@ -6,8 +6,12 @@ import (
 	"time"
 )
 
-// maxSweeps bounds the namespaces that one relay invalidates at a time.
-const maxSweeps = 4
+const (
+	// maxSweeps bounds the namespaces that one relay invalidates at a time.
+	maxSweeps = 4
+	// sweepRetryTime is longer than retryTime, because a sweep that fails on one shard may have emptied the others.
+	sweepRetryTime = time.Second
+)
 
 // sweeps are the invalidations of whole namespaces that are under way. One can take
 // minutes, so it runs beside the batches and outside any transaction.
@@ -41,10 +45,10 @@ func (s *sweeps) release(what action) {
 // sweep keeps postponing its rows while it works. If this process dies, they fall due for another relay.
 func (r *Relay) sweep(running context.Context, what action, rows []row) {
 	defer r.sweeps.release(what)
-	save := func(statement string) error {
+	save := func(change statement) error {
 		ctx, cancel := lingering(running)
 		defer cancel()
-		return r.queue.transact(ctx, func(tx querier) error { return change(ctx, tx, statement, rows) })
+		return r.queue.transact(ctx, func(tx querier) error { return change.run(ctx, tx, rows) })
 	}
 	done := make(chan []error, 1)
 	go func() { done <- r.cache.Invalidate(running, what.request(rows)) }()
@@ -55,11 +59,11 @@ func (r *Relay) sweep(running context.Context, what action, rows []row) {
 		case errs := <-done:
 			var b batch
 			b.note(rows, errs)
-			statement := r.queue.remove()
+			change := r.queue.delete()
 			if b.cause != nil {
-				statement = r.queue.retry()
+				change = r.queue.retry(sweepRetryTime)
 			}
-			if save(statement) == nil && running.Err() == nil {
+			if save(change) == nil && running.Err() == nil {
 				r.health.saved(&b)
 			}
 			return

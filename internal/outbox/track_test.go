@@ -335,7 +335,7 @@ func TestConcurrentWritersNeverFailOnTheOutbox(t *testing.T) {
 			})
 		}
 		writers.Wait()
-		a.awaitRows(0)
+		a.AwaitOutbox(0)
 		c.expect(t, want...)
 	})
 }

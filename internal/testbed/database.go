@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -167,6 +168,30 @@ func (d *Database) Must(statements string, args ...any) {
 	if _, err := d.Exec(statements, args...); err != nil {
 		d.tb.Fatalf("%.300s: %v", statements, err)
 	}
+}
+
+// Outbox runs `corral outbox` on this database, as in Outbox("install"), and returns its standard output.
+func (d *Database) Outbox(args ...string) string {
+	d.tb.Helper()
+	var complaint strings.Builder
+	command := exec.Command(CorralBinary(d.tb), append([]string{"outbox"}, args...)...)
+	command.Env, command.Stderr = []string{"CORRAL_DATABASE=" + d.URL(), "GORACE=atexit_sleep_ms=0"}, &complaint
+	said, err := command.Output()
+	if err != nil {
+		d.tb.Fatalf("corral outbox %s: %v: %s", args, err, &complaint)
+	}
+	return string(said)
+}
+
+// AwaitOutbox waits until the outbox has so many rows, apart from those that are set aside.
+func (d *Database) AwaitOutbox(rows int) {
+	d.tb.Helper()
+	Eventually(d.tb, func() error {
+		if got := d.Int("SELECT count(*) FROM corral_outbox WHERE due_ms IS NOT NULL"); got != rows {
+			return fmt.Errorf("the outbox has %d rows, want %d", got, rows)
+		}
+		return nil
+	})
 }
 
 // Int returns a query's one number.

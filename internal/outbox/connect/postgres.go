@@ -17,7 +17,7 @@ func openPostgres(a address) (*outbox.Database, error) {
 	config, err := pgx.ParseConfig(a.url.String())
 	if err != nil {
 		// The driver's own message quotes the URL, whose options may have a key's password.
-		return nil, fmt.Errorf("the URL's options: %w", cmp.Or(errors.Unwrap(err), errURL))
+		return nil, fmt.Errorf("the URL's options: %w", cmp.Or(errors.Unwrap(err), errors.New("one is invalid, or the port is")))
 	}
 	config.Password = cmp.Or(a.password, config.Password)
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTime)

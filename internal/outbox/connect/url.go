@@ -21,7 +21,7 @@ var (
 	nextURL = regexp.MustCompile(`(?i)[\s,]+((?:postgres|postgresql|pgsql|mysql|mariadb)://)`)
 
 	errScheme = errors.New("the URL must start with postgres://, postgresql://, mysql:// or mariadb://")
-	errURL    = errors.New("the URL is not of the form SCHEME://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE; percent-encode any ? in the password, and any @ after it")
+	errURL    = errors.New("the URL is not of the form SCHEME://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE; percent-encode any ? in the password, and any @ in an option")
 )
 
 // SplitURLs returns the URLs of a setting that has several, between commas or white space.
@@ -50,7 +50,11 @@ func parseURL(text string) (address, error) {
 	at := strings.LastIndexByte(rest[:query], '@')
 	parsed, err := url.Parse(scheme + "://" + rest[at+1:])
 	// An @ further on may end a password whose start would be taken for the host.
-	if err != nil || parsed.Fragment != "" || strings.Contains(credentials.ReplaceAllString(rest[query:], ""), "@") {
+	doubtful := rest[query:]
+	if at < 0 && !strings.Contains(rest[:query], ":") {
+		doubtful = credentials.ReplaceAllString(doubtful, "")
+	}
+	if err != nil || parsed.Fragment != "" || strings.Contains(doubtful, "@") {
 		return address{}, errURL
 	}
 	options, err := url.ParseQuery(parsed.RawQuery)

@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/outbox"
 	"github.com/corral-cache/corral/internal/store"
 )
 
@@ -42,6 +43,8 @@ type Facts struct {
 	// RoundTrip is how long the last probe took through the event channel, and Silence
 	// is the time since it came back.
 	RoundTrip, Silence time.Duration
+	// Outboxes are those that the server relays.
+	Outboxes []outbox.State
 }
 
 type verdict struct {
@@ -99,6 +102,11 @@ func Examine(facts Facts, show func(namespace string) bool) (findings []*corralv
 		add("ledger", "", v)
 	}
 	add("events", "", events(facts))
+	for _, state := range facts.Outboxes {
+		if add("outbox", state.Database, outboxBacklog(state)); state.Known {
+			add("outbox-set-aside", state.Database, outboxSetAside(state))
+		}
+	}
 	return findings
 }
 

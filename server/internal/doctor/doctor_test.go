@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
+	"github.com/corral-cache/corral/internal/outbox"
 	"github.com/corral-cache/corral/internal/store"
 	"github.com/corral-cache/corral/server/internal/doctor"
 )
@@ -36,6 +37,14 @@ func TestOnlyWhatIsPastItsThresholdIsAWarningOrWorse(t *testing.T) {
 		}
 		if !slices.Equal(got, test.want) {
 			t.Errorf("got %v, want %v", got, test.want)
+		}
+	}
+}
+
+func TestAnOutboxIsJudgedByItsOldestRow(t *testing.T) {
+	for age, want := range map[time.Duration]string{0: "OK", 10 * time.Second: "OK", 11 * time.Second: "WARNING", 61 * time.Second: "PROBLEM"} {
+		if got := findings(doctor.Facts{Outboxes: []outbox.State{{Known: true, Oldest: age}}}, "outbox"); !strings.HasPrefix(got, want) {
+			t.Errorf("at %v: got %s, want %s", age, got, want)
 		}
 	}
 }
