@@ -24,6 +24,8 @@ type phpCommand struct {
 	Value any      `json:"value"`
 	Tags  []string `json:"tags"`
 	Wait  float64  `json:"wait"`
+	// Parts are keys that the loader fetches in turn. It adds their values to its own.
+	Parts []string `json:"parts,omitempty"`
 
 	Pool      string `json:"pool,omitempty"`
 	PoolLimit int    `json:"pool_limit,omitempty"`

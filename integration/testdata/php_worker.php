@@ -27,8 +27,11 @@ while ($caller = stream_socket_accept($socket, -1)) {
     );
     try {
         $result = match ($command['do']) {
-            'fetch' => $corral->fetch($key, $policy, function (Item $item) use ($command) {
+            'fetch' => $corral->fetch($key, $policy, function (Item $item) use ($command, $corral, $policy) {
                 $item->tag(...$command['tags'] ?? []);
+                foreach ($command['parts'] ?? [] as $part) {
+                    $command['value'] .= ' ' . $corral->fetch($part, $policy, fn () => 'alone')->value;
+                }
 
                 return $command['value'];
             }),
