@@ -25,7 +25,7 @@ var clientVerbs = map[string]func(*play){
 	"fails":       func(p *play) { p.ends(p.option("with", "an error that the step names")) },
 	"puts":        func(p *play) { p.writes(command{"op": "put", "values": p.found()}) },
 	"increments":  func(p *play) { p.writes(command{"op": "increment"}) },
-	"invalidates": func(p *play) { p.writes(command{"op": "invalidate", "tags": p.words("tag"), "soft": p.flag("soft")}) },
+	"invalidates": func(p *play) { p.writes(command{"op": "invalidate", "tags": p.tags("tag"), "soft": p.flag("soft")}) },
 	"finishes":    func(p *play) { p.ends(p.option("failing", "")) },
 	"dies":        func(p *play) { p.client().kill() },
 }
@@ -141,7 +141,7 @@ func (p *play) loads() {
 func sorted(words []string) string { return strings.Join(slices.Sorted(slices.Values(words)), " ") }
 
 func (p *play) returns() {
-	p.send(p.client(), loaded(command{"values": p.found(), "tags": p.words("tag"), "do_not_store": p.flag("do-not-store")}))
+	p.send(p.client(), loaded(command{"values": p.found(), "tags": p.tags("tag"), "do_not_store": p.flag("do-not-store")}))
 }
 
 func loaded(fields command) command {
@@ -167,7 +167,7 @@ func (p *play) gets() {
 	p.must(differs("the number of direct hits", done.Direct, p.number("direct", done.Direct)))
 	sources, stored := p.words("from"), p.option("stored", "")
 	_, tagged := p.options["tag"]
-	tags := sorted(p.words("tag"))
+	tags := sorted(p.tags("tag"))
 	if len(results) != len(want) {
 		p.fail("it got %v", results)
 	}

@@ -13,7 +13,7 @@ const atOnce = 6
 
 // nests has the clients whose drivers can play scenarios/parts*.txt.
 var nests = map[string]bool{
-	"go": false,
+	"go": true,
 
 	"php": false,
 }

@@ -24,7 +24,11 @@ func drivers(tb testbed.TB, tree string) map[string][]string {
 		tb.Fatalf("%v", err)
 	}
 	goDriver := filepath.Join(testbed.TempDir(tb), "driver")
-	build := exec.Command("go", "build", "-o", goDriver, filepath.Join(here, "go/main.go"))
+	features := "go/today.go"
+	if tree != ".." {
+		features = "go/first_release.go"
+	}
+	build := exec.Command("go", "build", "-o", goDriver, filepath.Join(here, "go/main.go"), filepath.Join(here, features))
 	build.Dir = tree
 	if said, err := build.CombinedOutput(); err != nil {
 		tb.Fatalf("build the Go driver: %v\n%s", err, said)

@@ -96,7 +96,7 @@ func (p *play) stored(key string, raw, gzipped bool) []byte {
 
 func (p *play) otherPuts() {
 	period := p.option("as", "fresh")
-	policy, tags, raw, gzipped := p.policy(period), p.words("tag"), p.flag("raw"), p.flag("gzipped")
+	policy, tags, raw, gzipped := p.policy(period), p.tags("tag"), p.flag("raw"), p.flag("gzipped")
 	padding := bytes.Repeat([]byte(" "), p.size(p.option("padded", "0")))
 	for _, key := range p.keys {
 		_, err := p.cache.Put(p.ctx, &corralv1.PutRequest{
@@ -135,11 +135,11 @@ func (p *play) otherTakes() {
 
 func (p *play) otherFills() {
 	time.Sleep(p.duration("after", 0)) // The rebuild's duration, which decides early refresh.
-	policy, raw, want := p.policy("fresh"), p.flag("raw"), p.option("result", "stored")
+	policy, tags, raw, want := p.policy("fresh"), p.tags("tag"), p.flag("raw"), p.option("result", "stored")
 	for _, key := range p.keys {
 		filled, err := p.cache.Fill(p.ctx, &corralv1.FillRequest{
 			Namespace: p.namespace, Key: key, LeaseToken: p.other.leases[key],
-			Value: p.stored(key, raw, false), NotFound: p.values[key] == notFound, Policy: policy,
+			Value: p.stored(key, raw, false), NotFound: p.values[key] == notFound, Policy: policy, Tags: tags,
 		})
 		p.must(err)
 		p.must(differs("the result", word(filled.GetResult(), "FILL_RESULT_"), want))
@@ -191,7 +191,7 @@ func (p *play) otherHears() {
 
 func (p *play) otherInvalidates() {
 	_, err := p.cache.Invalidate(p.ctx, &corralv1.InvalidateRequest{
-		Namespace: p.namespace, Keys: p.keys, Tags: p.words("tag"), All: p.flag("all"), Soft: p.flag("soft"),
+		Namespace: p.namespace, Keys: p.keys, Tags: p.tags("tag"), All: p.flag("all"), Soft: p.flag("soft"),
 		SettleMs: p.millis("settle", 0),
 	})
 	p.must(err)
@@ -211,8 +211,8 @@ func (p *play) inspect(key string) *corralv1.InspectResponse {
 
 // serverHas waits for entries, since a background refresh stores its value after its loader returns.
 func (p *play) serverHas() {
-	period, tags, gzipped := p.option("as", "fresh"), sorted(p.words("tag")), p.flag("gzipped")
-	inherited, provisional, within := sorted(p.words("inherited")), p.flag("provisional"), p.millis("within", math.MaxInt64)
+	period, tags, gzipped := p.option("as", "fresh"), sorted(p.tags("tag")), p.flag("gzipped")
+	inherited, provisional, within := sorted(p.tags("inherited")), p.flag("provisional"), p.millis("within", math.MaxInt64)
 	lifetimes := strings.Fields(p.option("lifetimes", ""))
 	for _, key := range p.keys {
 		var entry *corralv1.Entry

@@ -214,6 +214,22 @@ func (p *play) size(text string) int {
 	return int(size)
 }
 
+// tags reads a list in which "t*3" stands for t1, t2 and t3.
+func (p *play) tags(name string) []string {
+	tags := []string{}
+	for _, word := range p.words(name) {
+		prefix, count, repeated := strings.Cut(word, "*")
+		if !repeated {
+			tags = append(tags, word)
+			continue
+		}
+		for i := range p.size(count) {
+			tags = append(tags, prefix+strconv.Itoa(i+1))
+		}
+	}
+	return tags
+}
+
 // encoded is a key's value as JSON: a number for digits, a string of that size
 // for "4KiB", nil for notFound, and otherwise the word as a string.
 func (p *play) encoded(key string) json.RawMessage {

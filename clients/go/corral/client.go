@@ -1,6 +1,7 @@
 package corral
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,7 @@ const closeGrace = 5 * time.Second
 // Client talks to the Corral servers of one deployment, in one namespace.
 type Client struct {
 	opts   Options
+	home   home
 	life   *life.Group
 	conn   *calls.Conn
 	asker  *acquire.Asker
@@ -46,6 +48,7 @@ type Client struct {
 // It fails only on a bad address or option, so an application starts while
 // Corral or Valkey is away. [Client.Ping] checks that the servers answer.
 func Connect(address string, opts Options) (*Client, error) {
+	ownRoute := opts.LookupHost != nil || len(opts.DialOptions) > 0
 	opts.setDefaults()
 	if err := opts.validate(); err != nil {
 		return nil, fmt.Errorf("corral: %w", err)
@@ -67,6 +70,10 @@ func Connect(address string, opts Options) (*Client, error) {
 		return nil, fmt.Errorf("corral: %w", err)
 	}
 	c := &Client{opts: opts, life: life.New(), spans: newSpans(opts.TracerProvider)}
+	c.home = home{namespace: cmp.Or(opts.Namespace, "default"), address: fleet.Trim(address)}
+	if ownRoute {
+		c.home.only = c
+	}
 	c.conn = calls.New(servers, c.life, opts.Namespace, c.opts.noteBreaker)
 	senders := coalesce.NewSenders(c.life)
 	leases := lease.NewKeeper(c.conn, senders, lease.Options{

@@ -184,7 +184,7 @@ func (c *Cache[T]) refreshEarly(ctx context.Context, held *copied[T], load Loade
 // fromL1 ends one of FetchMany's wants with a copy, if it can. The winner of
 // an early refresh asks for the lease along with the batch.
 func (w *want[T]) fromL1() bool {
-	if w.cache.copies == nil || w.opts.requireFresh {
+	if w.cache.copies == nil || w.opts.requireFresh || w.use != protocol.Whole {
 		return false
 	}
 	found, now := w.cache.copies.Get(w.request.Key)
@@ -200,11 +200,15 @@ func (w *want[T]) fromL1() bool {
 	return true
 }
 
-// markL1 is called before each request. With a wait token the mark stays where it
+// noteAsking is called before each request. With a wait token the mark stays where it
 // was, since the answer may be that of a wait which was sent earlier.
-func (w *want[T]) markL1() {
-	if w.cache.copies != nil && w.request.WaitToken == "" {
+func (w *want[T]) noteAsking() {
+	switch {
+	case w.request.WaitToken != "":
+	case w.cache.copies != nil:
 		w.mark, w.asked = w.cache.copies.Mark(), l1.Now()
+	case w.use != protocol.Whole:
+		w.asked = l1.Now()
 	}
 }
 
@@ -247,7 +251,7 @@ func (w *want[T]) standIn(cause error) bool {
 	if left <= 0 {
 		return false
 	}
-	w.result, w.err = held.at(now), held.err
+	w.result, w.err, w.spoils = held.at(now), held.err, true
 	w.result.Source, w.result.FreshFor, w.result.StaleFor, w.result.StaleIfErrorFor = SourceStale, 0, 0, left
 	return true
 }

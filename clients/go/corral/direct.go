@@ -17,7 +17,7 @@ func (f *fetch[T]) readDirectly(ctx context.Context, wants []*want[T]) []*want[T
 		return wants
 	}
 	for _, w := range wants {
-		w.markL1()
+		w.noteAsking()
 	}
 	reader.Read(ctx, len(wants), func(i int) string { return wants[i].request.Key }, func(i int, read *direct.Read) { wants[i].takeDirect(read) })
 	return slices.DeleteFunc(wants, func(w *want[T]) bool { return w.next == finished })
@@ -26,13 +26,16 @@ func (f *fetch[T]) readDirectly(ctx context.Context, wants []*want[T]) []*want[T
 // takeDirect ends a want with a direct hit, unless that does not decode or is due for an
 // early refresh. A want that goes on to ask for the refresh keeps the hit in reserve.
 func (w *want[T]) takeDirect(read *direct.Read) {
+	if w.use != protocol.Whole && !read.MayBePart() {
+		return
+	}
 	var entry corralv1.Entry
 	read.Describe(&entry)
 	size, err := w.cache.decode(&entry, false, &w.result)
 	if err != nil {
 		return
 	}
-	w.err, w.direct = presence(&entry), true
+	w.err, w.ends, w.direct = presence(&entry), endsOf(&entry, w.asked), true
 	reader, left := w.cache.client.direct, w.result.FreshFor
 	lead := protocol.LeadOf(protocol.Duration(entry.RebuildMs), w.request.Beta)
 	// MinFresh is set already if the key's copy has won the draw.
@@ -45,22 +48,25 @@ func (w *want[T]) takeDirect(read *direct.Read) {
 	reader.Count(w.request.Key)
 }
 
-// getDirectly gives found each of the keys whose value is plainly fresh in Valkey and
+// directly gives found each of the keys whose value is plainly fresh in Valkey and
 // decodes, and returns the others.
-func (c *Cache[T]) getDirectly(ctx context.Context, keys []string, found func(key string, result Result[T], err error)) (others []string) {
-	reader := c.client.direct
-	if reader == nil || c.invalid != nil || slices.Contains(keys, "") {
+func (g get[T]) directly(ctx context.Context, keys []string, found func(key string, result Result[T], err error)) (others []string) {
+	reader := g.client.direct
+	if reader == nil || g.invalid != nil || g.use == protocol.AsFreshPart || slices.Contains(keys, "") {
 		return keys
 	}
 	next := 0
 	reader.Read(ctx, len(keys), func(i int) string { return StoredKey(keys[i]) }, func(i int, read *direct.Read) {
+		if g.use != protocol.Whole && !read.MayBePart() {
+			return
+		}
 		var entry corralv1.Entry
 		var result Result[T]
 		read.Describe(&entry)
-		if _, err := c.decode(&entry, false, &result); err == nil {
+		if g.take(&entry, &result) == nil {
 			others, next = append(others, keys[next:i]...), i+1
 			reader.Count(StoredKey(keys[i]))
-			found(keys[i], result, presence(&entry))
+			found(keys[i], result, g.presence(&entry))
 		}
 	})
 	return append(others, keys[next:]...)

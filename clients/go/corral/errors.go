@@ -16,7 +16,8 @@ import (
 
 var (
 	// ErrNotFound says that the origin has nothing under the key. A loader may
-	// return it in place of calling [Item.SetNotFound].
+	// return it in place of calling [Item.SetNotFound]. Test for it with [errors.Is]:
+	// a loader gets a part's not-found wrapped, so that returning that caches nothing.
 	ErrNotFound = errors.New("corral: not found")
 	// ErrMiss is Get's answer when nothing is cached under the key.
 	ErrMiss = errors.New("corral: miss")

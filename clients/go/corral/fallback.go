@@ -31,9 +31,14 @@ func (r *runner) noteFallback(cause error) {
 	}
 }
 
+// surrounds reports whether one of the runner's loaders waits for a fetch with this context.
+func (r *runner) surrounds(ctx context.Context) bool {
+	return scopeOf(ctx).within(func(f *frame) bool { return f.client == r.client })
+}
+
 // runFallback runs a job in this goroutine once it has a permit. A nested load needs none.
 func (r *runner) runFallback(ctx context.Context, j *job, until time.Time) error {
-	if nested, _ := r.nesting(ctx, ""); !nested {
+	if !r.surrounds(ctx) {
 		queued, cancel := context.WithDeadline(ctx, until)
 		defer cancel()
 		if !r.fallbackPermits.TryAcquire(1) && r.fallbackPermits.Acquire(queued, 1) != nil {

@@ -15,7 +15,7 @@ import (
 // [*FailingError], a [*PanicError], the context's, or says what is wrong with
 // the call.
 func (c *Cache[T]) Fetch(ctx context.Context, key string, load Loader[T], opts ...FetchOption) (T, error) {
-	if c.copies != nil && len(opts) == 0 {
+	if c.copies != nil && len(opts) == 0 && !scopeOf(ctx).makesParts() {
 		if held, _ := c.fromL1(ctx, key, load, &fetchOptions{}); held != nil {
 			return held.result.Value, held.err
 		}
@@ -28,7 +28,7 @@ func (c *Cache[T]) Fetch(ctx context.Context, key string, load Loader[T], opts .
 // how old it is. With [ErrNotFound], the result describes that answer.
 func (c *Cache[T]) FetchResult(ctx context.Context, key string, load Loader[T], opts ...FetchOption) (Result[T], error) {
 	options := collect(opts)
-	if c.copies != nil && !options.requireFresh {
+	if c.copies != nil && !options.requireFresh && !scopeOf(ctx).makesParts() {
 		if held, now := c.fromL1(ctx, StoredKey(key), load, &options); held != nil {
 			return held.at(now), held.err
 		}
@@ -47,6 +47,7 @@ func (c *Cache[T]) FetchResult(ctx context.Context, key string, load Loader[T], 
 	} else {
 		f.run(ctx, append(all.pending[:0], w))
 	}
+	w.contribute()
 	endSpan(span, w.result.Source, w.err)
 	w.report()
 	return w.result, w.err
@@ -101,6 +102,7 @@ func (c *Cache[T]) fetchMany(ctx context.Context, keys []string, load BatchLoade
 	failures := 0
 	for i := range wants {
 		w := &wants[i]
+		w.contribute()
 		w.report()
 		switch {
 		case w.err == nil:

@@ -10,30 +10,66 @@ import (
 
 	"github.com/corral-cache/corral/clients/go/corral/internal/calls"
 	"github.com/corral-cache/corral/clients/go/corral/internal/fleet"
+	"github.com/corral-cache/corral/clients/go/corral/internal/l1"
 	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
 
 // Get reads the key's entry, fresh or stale. It never waits,
 // loads or uses L1. The error is [ErrMiss] if nothing is cached, and
-// [ErrNotFound] if a not-found is.
+// [ErrNotFound] if a not-found is. Inside a [Loader] the entry is a part, and
+// one that has been invalidated is a miss.
 func (c *Cache[T]) Get(ctx context.Context, key string) (Result[T], error) {
 	var result Result[T]
 	var err error
-	if len(c.getDirectly(ctx, []string{key}, func(_ string, hit Result[T], absent error) { result, err = hit, absent })) == 0 {
+	g := c.newGet(ctx)
+	if len(g.directly(ctx, []string{key}, func(_ string, hit Result[T], absent error) { result, err = hit, absent })) == 0 {
 		return result, err
 	}
 	entry, err := c.getEntry(ctx, key)
-	if err == nil && entry != nil {
-		_, err = c.decode(entry, false, &result)
+	found := entry != nil && g.use.Suits(entry)
+	if err == nil && found {
+		err = g.take(entry, &result)
 	}
 	switch {
 	case err != nil:
 		return result, failed("get "+quote(key), err)
-	case entry == nil:
+	case !found:
 		return result, ErrMiss
 	}
-	return result, presence(entry)
+	return result, g.presence(entry)
+}
+
+// A get is one use of Get or GetMany.
+type get[T any] struct {
+	*Cache[T]
+	scope *scope
+	use   protocol.Use
+	asked l1.Instant
+}
+
+func (c *Cache[T]) newGet(ctx context.Context) get[T] {
+	g := get[T]{Cache: c, scope: scopeOf(ctx)}
+	if g.use = g.scope.use(c.client); g.use != protocol.Whole {
+		g.asked = l1.Now()
+	}
+	return g
+}
+
+// take decodes an entry that suits the get's use, and notes it if it is a part.
+func (g get[T]) take(entry *corralv1.Entry, result *Result[T]) error {
+	_, err := g.decode(entry, false, result)
+	if err == nil && g.use != protocol.Whole {
+		g.scope.add(g.client, protocol.Part{Tags: entry.GetTags(), Ends: endsOf(entry, g.asked)})
+	}
+	return err
+}
+
+func (g get[T]) presence(entry *corralv1.Entry) error {
+	if g.use == protocol.Whole {
+		return presence(entry)
+	}
+	return ofPart(presence(entry))
 }
 
 func (c *Cache[T]) getEntry(ctx context.Context, key string) (*corralv1.Entry, error) {
@@ -49,7 +85,8 @@ func (c *Cache[T]) getEntry(ctx context.Context, key string) (*corralv1.Entry, e
 // After an error that concerns only some keys, the map has the others.
 func (c *Cache[T]) GetMany(ctx context.Context, keys []string) (map[string]Result[T], error) {
 	results := make(map[string]Result[T], len(keys))
-	keys = c.getDirectly(ctx, keys, func(key string, hit Result[T], absent error) {
+	g := c.newGet(ctx)
+	keys = g.directly(ctx, keys, func(key string, hit Result[T], absent error) {
 		if absent == nil {
 			results[key] = hit
 		}
@@ -61,7 +98,7 @@ func (c *Cache[T]) GetMany(ctx context.Context, keys []string) (map[string]Resul
 			return results, failed("get", err)
 		}
 		for i, item := range items {
-			if err := c.getItem(ctx, part[i], item, results); err != nil {
+			if err := g.item(ctx, part[i], item, results); err != nil {
 				if first = cmp.Or(first, failed("get "+quote(part[i]), err)); !fleet.OfKey(err) {
 					return results, first
 				}
@@ -91,18 +128,18 @@ func (c *Cache[T]) getBatch(ctx context.Context, keys []string) (items []*corral
 	return items, err
 }
 
-// getItem adds a key's entry to results. It asks again for one that the batch had no
+// item adds a key's entry to results. It asks again for one that the batch had no
 // room for, or that its server turned away.
-func (c *Cache[T]) getItem(ctx context.Context, key string, item *corralv1.BatchGetStaleResult, results map[string]Result[T]) error {
+func (g get[T]) item(ctx context.Context, key string, item *corralv1.BatchGetStaleResult, results map[string]Result[T]) error {
 	entry, err := item.GetResponse().GetEntry(), fleet.ItemError(item.GetError())
 	if status.Code(err) == codes.OutOfRange || fleet.OfServer(err) {
-		entry, err = c.getEntry(ctx, key)
+		entry, err = g.getEntry(ctx, key)
 	}
-	if err != nil || entry == nil || entry.GetNotFound() {
+	if err != nil || entry == nil || !g.use.Suits(entry) {
 		return err
 	}
 	var result Result[T]
-	if _, err = c.decode(entry, false, &result); err == nil {
+	if err = g.take(entry, &result); err == nil && !entry.GetNotFound() {
 		results[key] = result
 	}
 	return err

@@ -5,13 +5,16 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
 )
 
 // Loader reads one key's value from the origin.
 //
 // It runs in a goroutine of its own, and may outlive the fetch that started it.
 // Its context has that fetch's values but not its deadline. Pass the context on
-// to any fetch that the loader makes.
+// to any fetch or get that the loader makes: what that returns is then a part of
+// the value, which inherits its tags and is never stored if the part was invalidated.
 type Loader[T any] func(ctx context.Context, item *Item) (T, error)
 
 // BatchLoader reads the values of several keys from the origin, like a
@@ -33,6 +36,9 @@ type Item struct {
 	stale, staleIfErr *time.Duration
 	notFound          bool
 	declined          bool
+	// frame is that of its loader, and parts has those that were read for it alone.
+	frame *frame
+	parts *protocol.Parts
 }
 
 // Key returns the key that is being loaded.

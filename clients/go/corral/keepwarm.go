@@ -62,7 +62,9 @@ func (c *Cache[T]) warmPause(answer *corralv1.AcquireLeaseResponse, t *task) tim
 	switch {
 	case t != nil && t.err == nil && t.entry.GetVersion() != 0:
 		return 0
-	case t != nil && t.err == nil, answer.GetOutcome() == corralv1.Outcome_OUTCOME_PASS:
+	case t != nil && t.heritage.Spoiled:
+		return retryWarmPause
+	case t != nil && (t.err == nil || isMissingPart(t.err)), answer.GetOutcome() == corralv1.Outcome_OUTCOME_PASS:
 		return min(c.policy.TTL/2, maxWarmPause)
 	case answer.GetOutcome() != corralv1.Outcome_OUTCOME_HIT:
 		return retryWarmPause

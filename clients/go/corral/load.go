@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/corral-cache/corral/clients/go/corral/internal/l1"
 	"github.com/corral-cache/corral/clients/go/corral/internal/lease"
+	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
 
@@ -17,8 +20,10 @@ type job struct {
 	cache      string
 	tasks      []*task
 	background bool
-	// load calls the loader and records its results in the tasks.
-	load func(context.Context) error
+	// requireFresh is the option of the job's fetch, and endWithParts is its cache's policy.
+	requireFresh, endWithParts bool
+	// load calls the loader, ends its frame, and records its results in the tasks.
+	load func(context.Context, *frame) error
 }
 
 // A task is one key of a job.
@@ -29,17 +34,20 @@ type task struct {
 
 	// After the load there is err, or else value and entry. policy is set if the
 	// entry is to be stored.
-	err    error
-	value  any
-	entry  *corralv1.Entry
-	policy *corralv1.Policy
+	err      error
+	value    any
+	entry    *corralv1.Entry
+	policy   *corralv1.Policy
+	heritage protocol.Heritage
+	// concluded is from before the lease was ended.
+	concluded l1.Instant
 	// refused says that the entry was sent, and cannot be stored.
 	refused bool
 }
 
 // shareable returns the entry if other callers may have it.
 func (t *task) shareable() *corralv1.Entry {
-	if t.err != nil || t.item.declined {
+	if t.err != nil || t.item.declined || t.heritage.Spoiled {
 		return nil
 	}
 	return t.entry
@@ -59,9 +67,9 @@ func (l loader[T]) job(c *Cache[T], tasks []*task) *job {
 }
 
 func (c *Cache[T]) job(load Loader[T], t *task) *job {
-	return &job{cache: c.name, tasks: []*task{t}, load: func(ctx context.Context) error {
+	return &job{cache: c.name, tasks: []*task{t}, endWithParts: c.policy.EndWithParts, load: func(ctx context.Context, f *frame) error {
 		value, err := load(ctx, &t.item)
-		if errors.Is(err, ErrNotFound) {
+		if f.end(); errors.Is(err, ErrNotFound) && (t.item.notFound || !isMissingPart(err)) {
 			t.item.notFound = true
 		} else if err != nil {
 			return err
@@ -72,13 +80,13 @@ func (c *Cache[T]) job(load Loader[T], t *task) *job {
 }
 
 func (c *Cache[T]) batchJob(load BatchLoader[T], tasks []*task) *job {
-	return &job{cache: c.name, tasks: tasks, load: func(ctx context.Context) error {
+	return &job{cache: c.name, tasks: tasks, endWithParts: c.policy.EndWithParts, load: func(ctx context.Context, f *frame) error {
 		items := make(Items, len(tasks))
 		for _, t := range tasks {
 			items[t.item.key] = &t.item
 		}
 		values, err := load(ctx, items)
-		if err != nil {
+		if f.end(); err != nil {
 			return err
 		}
 		for _, t := range tasks {
@@ -98,10 +106,15 @@ func (c *Cache[T]) record(t *task, value T) {
 	}
 	policy := t.item.policy(c.policy)
 	if t.item.declined = t.item.declined || policy.TTL <= 0; t.item.declined {
+		// Its tags still pass to a value that is built from it, but an empty one is no error.
+		t.item.tags = slices.DeleteFunc(t.item.tags, func(tag string) bool { return tag == "" })
+	}
+	own, err := storedNames(t.item.tags, errEmptyTag)
+	t.heritage = protocol.Inherit(own, policy.EndWithParts, t.item.frame.parts, t.item.parts)
+	if t.entry.Tags = t.heritage.Tags; err == nil && (t.item.declined || t.heritage.Spoiled) {
 		return
 	}
-	var err error
-	if t.entry.Tags, err = storedNames(t.item.tags, errEmptyTag); err == nil && !t.item.notFound {
+	if err == nil && !t.item.notFound {
 		t.entry.Value, err = c.encode(value)
 	}
 	if err != nil {

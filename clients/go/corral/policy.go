@@ -39,6 +39,8 @@ type Policy struct {
 	// Beta is how eagerly a fresh value is rebuilt early (XFetch): 1 by default,
 	// more for sooner, or [Off].
 	Beta float64
+	// EndWithParts keeps a value fresh for no longer than the entries that its loader read.
+	EndWithParts bool
 }
 
 func (p Policy) validate() error {
@@ -63,7 +65,7 @@ func lacksUnit(d time.Duration) bool { return d > 0 && d < time.Millisecond }
 func (p Policy) beta() float64 { return max(0, cmp.Or(p.Beta, 1)) }
 
 func (p Policy) forNotFound() Policy {
-	return Policy{TTL: cmp.Or(p.NotFoundTTL, min(p.TTL, defaultNotFoundTTL)), Jitter: p.Jitter}
+	return Policy{TTL: cmp.Or(p.NotFoundTTL, min(p.TTL, defaultNotFoundTTL)), Jitter: p.Jitter, EndWithParts: p.EndWithParts}
 }
 
 func (p Policy) proto() *corralv1.Policy {

@@ -4,9 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/corral-cache/corral/clients/go/corral/internal/l1"
 	"github.com/corral-cache/corral/clients/go/corral/internal/lease"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
+
+// spoiledMessage is the failure of a rebuild one of whose parts had been invalidated.
+const spoiledMessage = "one of its parts could only be had stale"
 
 // rebuild runs a job under its leases, in a goroutine of its own, and closes
 // the channel when the tasks have their results.
@@ -104,16 +108,21 @@ func (j *job) leases() []*lease.Lease {
 
 // conclude says how the task's lease is to end.
 func (t *task) conclude(closing bool) {
+	t.concluded = l1.Now()
 	switch {
 	case t.lease == nil:
+	case isMissingPart(t.err):
+		// The origin has answered, so nothing backs off.
 	case t.err != nil && closing:
 		// A loader that Close cancelled says nothing about the origin.
 	case t.err != nil:
 		t.lease.Fail(failureMessage(t.err))
+	case t.heritage.Spoiled:
+		t.lease.Fail(spoiledMessage)
 	case t.policy == nil:
 		t.lease.Pass()
 	default:
-		t.lease.Fill(t.entry, t.policy)
+		t.lease.Fill(t.entry, t.policy, &t.heritage)
 	}
 }
 
@@ -124,7 +133,11 @@ func (t *task) publish() {
 		return
 	}
 	t.refused = t.lease.Refused()
-	if filled := t.lease.Filled(); filled.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
+	filled := t.lease.Filled()
+	if filled != nil {
+		t.entry.ProvisionalMs = filled.ProvisionalMs
+	}
+	if filled.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
 		t.entry.Version, t.entry.FreshForMs = filled.GetVersion(), filled.GetFreshForMs()
 		t.entry.StaleForMs, t.entry.StaleIfErrorForMs = t.policy.GetStaleMs(), t.policy.GetStaleIfErrorMs()
 	}

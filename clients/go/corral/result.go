@@ -2,7 +2,9 @@ package corral
 
 import (
 	"fmt"
+	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
@@ -17,7 +19,8 @@ const (
 	SourceL1 Source = "l1"
 	// SourceHit is a fresh entry, perhaps after a wait for another caller's rebuild.
 	SourceHit Source = "hit"
-	// SourceStale is an entry past its fresh time, or an L1 copy while Corral is away.
+	// SourceStale is an entry past its fresh time, an L1 copy while Corral is away, or
+	// a value that was built from a part which could only be had stale.
 	SourceStale Source = "stale"
 	// SourceRebuilt is this caller's loader, run under the lease.
 	SourceRebuilt Source = "rebuilt"
@@ -42,7 +45,29 @@ type Result[T any] struct {
 	// Version identifies the entry to [Cache.PutIfVersion]. It is zero for a
 	// value that was not stored.
 	Version uint64
+
+	tags tagList
 }
+
+// A tagList is a slice that nobody changes, in a form that keeps a [Result] comparable
+// and costs a hit no allocation.
+type tagList struct {
+	first *string
+	count int
+}
+
+func listOf(tags []string) tagList {
+	if len(tags) == 0 {
+		return tagList{}
+	}
+	return tagList{&tags[0], len(tags)}
+}
+
+func (l tagList) slice() []string { return unsafe.Slice(l.first, l.count) } //nolint:gosec // Both come from one slice.
+
+// Tags returns the value's tags, sorted, with those that it inherited from its parts.
+// Each is in the form that [StoredKey] gives.
+func (r Result[T]) Tags() []string { return slices.Sorted(slices.Values(r.tags.slice())) }
 
 // CacheControl returns a Cache-Control header that lets a browser, but no
 // shared cache, keep the value for what is left of its lifetimes. Send no Age
@@ -76,7 +101,7 @@ func (r *Result[T]) describe(entry *corralv1.Entry) {
 	r.FreshFor = protocol.Duration(entry.GetFreshForMs())
 	r.StaleFor = protocol.Duration(entry.GetStaleForMs())
 	r.StaleIfErrorFor = protocol.Duration(entry.GetStaleIfErrorForMs())
-	r.Version = entry.GetVersion()
+	r.Version, r.tags = entry.GetVersion(), listOf(entry.GetTags())
 }
 
 // elapse ages the result by d.

@@ -9,21 +9,28 @@ import (
 	"github.com/corral-cache/corral/clients/go/corral/internal/fleet"
 	"github.com/corral-cache/corral/clients/go/corral/internal/life"
 	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
 
 // A fetch is one use of Fetch or FetchMany. It goes in rounds: ask for the keys that
 // are pending, then load those that have fallen to this caller. It never waits for
-// others while it has a lease, which is why overlapping fetches cannot deadlock.
+// others while it has a lease, so only the fetches that loaders make can form a cycle.
 type fetch[T any] struct {
 	cache  *Cache[T]
 	loader loader[T]
 	opts   fetchOptions
+	// scope is nil unless a loader makes the fetch.
+	scope *scope
+	use   protocol.Use
 	// It waits for other callers no later than until.
 	start, until time.Time
 }
 
 func (f *fetch[T]) init(ctx context.Context, cache *Cache[T], load loader[T], opts fetchOptions) {
 	f.cache, f.loader, f.opts, f.start = cache, load, opts, time.Now()
+	f.scope = scopeOf(ctx)
+	f.use = f.scope.use(cache.client)
+	f.opts.requireFresh = opts.requireFresh || f.use == protocol.AsFreshPart
 	f.until = opts.waitEnd(ctx, cache.client.opts.Wait, f.start)
 }
 
@@ -50,6 +57,7 @@ func (f *fetch[T]) round(ctx context.Context, asked []*want[T], now time.Time) {
 	call := protocol.Call{
 		Patience: max(0, f.until.Sub(now)),
 		Granted:  slices.ContainsFunc(asked, func(w *want[T]) bool { return w.answer.Lease != nil }),
+		Use:      f.use,
 	}
 	var todo chores[T]
 	considered := false
@@ -97,13 +105,18 @@ func (f *fetch[T]) giveUp(asked []*want[T]) {
 	}
 }
 
-// ask sets each want's answer. A lone key can share its call with other fetches.
+// ask sets each want's answer. A lone key can share its call with other fetches, unless
+// a loader waits for it: the server must know what that loader holds, to find cycles.
 func (f *fetch[T]) ask(ctx context.Context, wants []*want[T], until time.Time) {
 	asker := f.cache.client.asker
 	for _, w := range wants {
-		w.markL1()
+		w.noteAsking()
 	}
-	if len(wants) == 1 {
+	var holding []*corralv1.Lease
+	if !until.IsZero() {
+		holding = f.scope.holding()
+	}
+	if len(wants) == 1 && holding == nil {
 		wants[0].answer = asker.One(ctx, wants[0].request, until)
 		return
 	}
@@ -111,7 +124,7 @@ func (f *fetch[T]) ask(ctx context.Context, wants []*want[T], until time.Time) {
 	for i, w := range wants {
 		requests[i] = w.request
 	}
-	for i, answer := range asker.Many(ctx, requests, until) {
+	for i, answer := range asker.Many(ctx, requests, until, holding) {
 		wants[i].answer = answer
 	}
 }
@@ -148,7 +161,7 @@ func (f *fetch[T]) rebuild(ctx context.Context, tasks []*task, needed []*want[T]
 	if len(tasks) == 0 {
 		return
 	}
-	runner, j := f.cache.client.runner, f.loader.job(f.cache, tasks)
+	runner, j := f.cache.client.runner, f.job(tasks)
 	if len(needed) == 0 {
 		runner.refresh(ctx, j)
 		return
@@ -180,7 +193,7 @@ func (f *fetch[T]) fallBack(ctx context.Context, wants []*want[T]) {
 	runner := f.cache.client.runner
 	// A nested load does not queue, for the load ahead may need the permit that this
 	// one's parent has. Nor does a batch, which rarely has another's very keys.
-	if nested, _ := runner.nesting(ctx, ""); !nested && f.loader.many == nil && f.shareFallback(ctx, wants[0]) {
+	if f.scope == nil && f.loader.many == nil && f.shareFallback(ctx, wants[0]) {
 		return
 	}
 	err := runner.runFallback(ctx, f.fallbackJob(wants), f.until)
@@ -214,5 +227,11 @@ func (f *fetch[T]) fallbackJob(wants []*want[T]) *job {
 	for i, w := range wants {
 		tasks[i] = w.newTask(nil)
 	}
-	return f.loader.job(f.cache, tasks)
+	return f.job(tasks)
+}
+
+func (f *fetch[T]) job(tasks []*task) *job {
+	j := f.loader.job(f.cache, tasks)
+	j.requireFresh = f.opts.requireFresh
+	return j
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"runtime/debug"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +18,7 @@ var errLoaderExited = errors.New("corral: the loader called runtime.Goexit")
 
 // A runner runs a client's loaders: for a caller, in the background, or in place of Corral.
 type runner struct {
+	client *Client
 	opts   *Options
 	life   *life.Group
 	spans  spans
@@ -36,7 +36,7 @@ type runner struct {
 
 func newRunner(c *Client, leases *lease.Keeper) *runner {
 	r := &runner{
-		opts: &c.opts, life: c.life, spans: c.spans, leases: leases,
+		client: c, opts: &c.opts, life: c.life, spans: c.spans, leases: leases,
 		refreshes:       semaphore.NewWeighted(int64(c.opts.MaxRefreshes)),
 		fallbackPermits: semaphore.NewWeighted(int64(c.opts.MaxFallbacks)),
 	}
@@ -49,10 +49,7 @@ func newRunner(c *Client, leases *lease.Keeper) *runner {
 // task has a result afterwards.
 func (r *runner) run(ctx context.Context, j *job) {
 	ctx, span := r.spans.start(ctx, "corral.Load", j.cache, len(j.tasks))
-	f := &frame{runner: r, tasks: j.tasks}
-	if !j.background {
-		f.parent, _ = ctx.Value(frameKey{}).(*frame)
-	}
+	ctx, f := j.open(ctx, r.client)
 	start, err := time.Now(), errLoaderExited
 	r.loading.Add(1)
 	defer func() {
@@ -60,7 +57,7 @@ func (r *runner) run(ctx context.Context, j *job) {
 		if value := recover(); value != nil {
 			err = &PanicError{Value: value, Stack: debug.Stack()}
 		}
-		f.ended.Store(true)
+		f.end()
 		if err != nil {
 			for _, t := range j.tasks {
 				t.err = err
@@ -69,30 +66,5 @@ func (r *runner) run(ctx context.Context, j *job) {
 		endSpan(span, "", err)
 		r.opts.Hooks.load(LoadStats{Cache: j.cache, Keys: len(j.tasks), Background: j.background, Duration: time.Since(start), Err: err})
 	}()
-	err = j.load(context.WithValue(ctx, frameKey{}, f))
-}
-
-// A frame is a running loader, as the fetches that it makes see it.
-type frame struct {
-	parent *frame
-	runner *runner
-	tasks  []*task
-	ended  atomic.Bool
-}
-
-type frameKey struct{}
-
-// nesting reports whether ctx is that of a running loader, and whether that
-// loader, or one that waits for it, is loading key.
-func (r *runner) nesting(ctx context.Context, key string) (nested, recursive bool) {
-	for f, _ := ctx.Value(frameKey{}).(*frame); f != nil && !f.ended.Load(); f = f.parent {
-		if f.runner != r {
-			continue
-		}
-		if slices.ContainsFunc(f.tasks, func(t *task) bool { return t.key == key }) {
-			return true, true
-		}
-		nested = true
-	}
-	return nested, false
+	err = j.load(ctx, f)
 }

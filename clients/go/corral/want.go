@@ -27,7 +27,7 @@ type want[T any] struct {
 	// answer is to the last request, and task is the last load's.
 	answer *acquire.Answer
 	task   *task
-	// mark and asked were taken before the request that is being answered, for L1.
+	// mark and asked were taken before the request that is being answered, for L1 and for a part.
 	mark  l1.Mark
 	asked l1.Instant
 
@@ -35,6 +35,10 @@ type want[T any] struct {
 	err    error
 	// spare says that result and err hold an entry to serve if nothing better comes.
 	spare bool
+	// ends and spoils are what they would pass on as a part. spoils says that a
+	// value which is built from them must not be stored.
+	ends   protocol.Ends
+	spoils bool
 	// direct says that they hold a direct hit.
 	direct     bool
 	rejected   int
@@ -58,12 +62,12 @@ func (w *want[T]) init(ctx context.Context, f *fetch[T], key string) (err error)
 	if err := validateFetch[T](&f.opts); err != nil {
 		return err
 	}
-	nested, recursive := f.cache.client.runner.nesting(ctx, w.request.Key)
-	if recursive {
+	client := f.cache.client
+	if f.scope.loads(client, w.request.Key) {
 		return ErrRecursion
 	}
 	// A nested load takes no slot: the load around it may hold the last one.
-	if !nested {
+	if !f.scope.within(func(around *frame) bool { return around.client.home.namespace == client.home.namespace }) {
 		pool := f.cache.poolOf(key, &f.opts)
 		w.request.Pool, w.request.PoolLimit = pool.Name, pool.Limit
 	}
@@ -92,9 +96,13 @@ func (w *want[T]) consider(call protocol.Call) protocol.Step {
 	replacing := w.opts.force && w.request.MinFresh > 0
 	w.request.MinFresh, w.request.WaitToken = 0, cmp.Or(w.request.WaitToken, resp.GetWaitToken())
 	w.retryAfter = protocol.Duration(resp.GetRetryAfterMs())
-	w.spare = resp.GetEntry() != nil && !replacing && w.decode(resp.GetEntry())
+	// A part that has a spare asks for nothing but a fresh entry, and is not offered the spare again.
+	kept := w.spare && w.request.RequireFresh && resp.GetEntry() == nil
+	usable := resp.GetEntry() != nil && !replacing && w.decode(resp.GetEntry())
+	w.spare = usable || kept
+	w.request.RequireFresh = w.request.RequireFresh || usable && !w.use.Suits(resp.GetEntry())
 
-	step := protocol.Next(resp, call, w.spare, rejected)
+	step := protocol.Next(resp, call, usable, rejected)
 	switch step {
 	case protocol.Reject:
 		w.request.Reject, w.next = resp.GetEntry().GetVersion(), ask
@@ -119,15 +127,20 @@ func (w *want[T]) decode(entry *corralv1.Entry) bool {
 		w.rejected++
 		return false
 	}
-	w.err = presence(entry)
+	w.err, w.ends, w.spoils = presence(entry), endsOf(entry, w.asked), protocol.Spoils(entry)
 	w.keepCopy(entry, size)
 	return true
 }
 
 // follow waits for the caller that claimed the answer's lease. The lease was granted
 // after both arrived, so both may have its result. A failure is the claimant's
-// alone: the others ask again, and one takes over.
+// alone: the others ask again, and one takes over. A loader waits on the server
+// instead, which could not see a cycle that passed through this process.
 func (w *want[T]) follow(ctx context.Context) {
+	if w.scope != nil {
+		w.next = wait
+		return
+	}
 	claimed := w.answer.Lease
 	if err := life.Await(ctx, claimed.Ended(), w.until); err != nil {
 		w.interrupted(err)
@@ -177,7 +190,14 @@ func (w *want[T]) loaded(source Source) {
 	value, _ := t.value.(T)
 	w.result, w.err = Result[T]{Value: value}, presence(t.entry)
 	w.result.describe(t.entry)
-	w.result.Source = source
+	if w.result.Source, w.spoils = source, t.heritage.Spoiled; w.spoils {
+		w.result.Source = SourceStale
+	}
+	w.ends = endsOf(t.entry, t.concluded)
+	w.ends.Provisional = min(w.ends.Provisional, t.heritage.Provisional)
+	if source == SourcePass {
+		w.ends.Provisional = min(w.ends.Provisional, protocol.EndOf(w.answer.Response.ProvisionalMs, w.asked))
+	}
 }
 
 // dropUnreplaced invalidates a key whose forced refresh was refused, since it would go on
@@ -191,7 +211,7 @@ func (w *want[T]) dropUnreplaced(ctx context.Context) {
 }
 
 func (w *want[T]) loadFailed(err error) {
-	if w.spare {
+	if w.spare && !isMissingPart(err) {
 		w.cache.client.opts.Logger.Warn("corral: serving a stale value after a failed load", "cache", w.cache.name, "key", w.request.Key, "error", err)
 		return
 	}

@@ -3,13 +3,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"log"
 	"os"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,6 +47,9 @@ type command struct {
 	DoNotStore   bool           `json:"do_not_store"`
 	Error        string         `json:"error"`
 	Soft         bool           `json:"soft"`
+	EndWithParts bool           `json:"end_with_parts"`
+	Nested       bool           `json:"nested"`
+	Apart        bool           `json:"apart"`
 }
 
 type millis int64
@@ -66,6 +69,7 @@ type result struct {
 	Value  any           `json:"value"`
 	Source corral.Source `json:"source"`
 	Stored bool          `json:"stored"`
+	Tags   []string      `json:"tags"`
 }
 
 type loaderError string
@@ -75,15 +79,17 @@ func (e loaderError) Error() string { return string(e) }
 type driver struct {
 	client *corral.Client
 	cache  *corral.Cache[any]
-	// loaded hands the runner's answer to the loader that is running.
-	loaded chan command
-	output sync.Mutex
+	// settings is the connect command.
+	settings command
+	// mu guards the output and loaders, which has the input of each running loader, innermost last.
+	mu      sync.Mutex
+	loaders []chan command
 	// direct counts the direct hits of the fetch that is running.
 	direct atomic.Int32
 }
 
 func main() {
-	d := &driver{loaded: make(chan command)}
+	d := new(driver)
 	for input := json.NewDecoder(os.Stdin); ; {
 		var c command
 		switch err := input.Decode(&c); {
@@ -91,22 +97,38 @@ func main() {
 			return
 		case err != nil:
 			log.Fatal(err)
-		case c.Op == "loaded":
-			d.loaded <- c
+		case c.Op == "loaded" || c.Nested:
+			d.innermost(c.Op == "loaded") <- c
 		default:
-			go func() {
-				results, err := d.run(context.Background(), &c)
-				e := done(results, err)
-				e.Direct = d.direct.Swap(0)
-				d.emit(e)
-			}()
+			go d.obey(context.Background(), &c)
 		}
 	}
 }
 
+// innermost returns the input of the last loader that started.
+func (d *driver) innermost(ending bool) chan<- command {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	last := len(d.loaders) - 1
+	input := d.loaders[last]
+	if ending {
+		d.loaders = d.loaders[:last]
+	}
+	return input
+}
+
+func (d *driver) obey(ctx context.Context, c *command) {
+	if c.Apart {
+		ctx = apart(ctx)
+	}
+	e := done(d.run(ctx, c))
+	e.Direct = d.direct.Swap(0)
+	d.emit(e)
+}
+
 func (d *driver) emit(e event) {
-	d.output.Lock()
-	defer d.output.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if err := json.NewEncoder(os.Stdout).Encode(e); err != nil {
 		panic(err)
 	}
@@ -115,7 +137,7 @@ func (d *driver) emit(e event) {
 func done(results map[string]corral.Result[any], err error) event {
 	e := event{Event: "done", Results: map[string]result{}}
 	for key, r := range results {
-		e.Results[key] = result{Value: r.Value, Source: r.Source, Stored: r.Version != 0}
+		e.Results[key] = result{Value: r.Value, Source: r.Source, Stored: r.Version != 0, Tags: tagsOf(r)}
 	}
 	if err == nil {
 		return e
@@ -142,6 +164,8 @@ func (d *driver) run(ctx context.Context, c *command) (results map[string]corral
 		err = d.connect(ctx, c)
 	case "fetch":
 		return d.fetch(ctx, c)
+	case "get":
+		return d.get(ctx, c)
 	case "put":
 		if len(c.Keys) > 1 {
 			return nil, d.cache.PutMany(ctx, c.Values)
@@ -158,41 +182,76 @@ func (d *driver) run(ctx context.Context, c *command) (results map[string]corral
 }
 
 func (d *driver) connect(ctx context.Context, c *command) (err error) {
+	d.settings = *c
+	if d.client, err = d.newClient(c.Namespace); err != nil {
+		return err
+	}
+	if c.L1Ms == 0 {
+		d.cache = d.newCache(d.client, false)
+		return nil
+	}
+	d.cache = d.newCache(d.client, false, corral.WithL1(corral.L1{Lifetime: c.L1Ms.duration()}))
+	return d.cache.WaitForL1(ctx)
+}
+
+func (d *driver) newClient(namespace string) (*corral.Client, error) {
+	c := &d.settings
 	opts := corral.Options{
-		Namespace:  c.Namespace,
+		Namespace:  namespace,
 		Timeout:    c.TimeoutMs.duration(),
 		Pool:       corral.Pool{Name: c.Pool, Limit: c.PoolLimit},
 		MaxWaiters: c.MaxWaiters,
 	}
-	if c.Valkey != "" {
-		// The first release lacks these two fields.
-		reflect.ValueOf(&opts).Elem().FieldByName("Valkey").SetString(c.Valkey)
-		opts.Hooks.Fetch = func(stats corral.FetchStats) {
-			if reflect.ValueOf(stats).FieldByName("Direct").Bool() {
-				d.direct.Add(1)
-			}
-		}
-	}
-	if d.client, err = corral.Connect(c.Addresses, opts); err != nil {
-		return err
-	}
+	readDirectly(&opts, c.Valkey, func() { d.direct.Add(1) })
+	return corral.Connect(c.Addresses, opts)
+}
+
+func (d *driver) newCache(client *corral.Client, endsWithParts bool, options ...corral.CacheOption) *corral.Cache[any] {
+	c := &d.settings
 	policy := corral.Policy{
 		TTL: c.TTLMs.duration(), Stale: c.StaleMs.duration(), StaleIfError: c.StaleIfErrorMs.duration(),
-		Beta: c.Beta, Jitter: corral.Off,
+		Beta: cmp.Or(c.Beta, corral.Off), Jitter: corral.Off,
 	}
-	if c.Beta == 0 {
-		policy.Beta = corral.Off
+	if endsWithParts {
+		endWithParts(&policy)
 	}
-	var options []corral.CacheOption
 	if c.Compress {
 		options = append(options, corral.WithCompression(1024))
 	}
-	if c.L1Ms == 0 {
-		d.cache = corral.NewCache[any](d.client, policy, options...)
-		return nil
+	return corral.NewCache[any](client, policy, options...)
+}
+
+// cacheFor returns the cache that a fetch or a get goes through. A second client lasts until the driver exits.
+func (d *driver) cacheFor(c *command) *corral.Cache[any] {
+	if c.Namespace == "" && !c.EndWithParts {
+		return d.cache
 	}
-	d.cache = corral.NewCache[any](d.client, policy, append(options, corral.WithL1(corral.L1{Lifetime: c.L1Ms.duration()}))...)
-	return d.cache.WaitForL1(ctx)
+	client := d.client
+	if c.Namespace != "" {
+		var err error
+		if client, err = d.newClient(c.Namespace); err != nil {
+			panic(err)
+		}
+	}
+	return d.newCache(client, c.EndWithParts)
+}
+
+func (d *driver) get(ctx context.Context, c *command) (map[string]corral.Result[any], error) {
+	if c.Many {
+		return d.cacheFor(c).GetMany(ctx, c.Keys)
+	}
+	r, err := d.cacheFor(c).Get(ctx, c.Keys[0])
+	return only(c.Keys[0], r, err)
+}
+
+func only(key string, r corral.Result[any], err error) (map[string]corral.Result[any], error) {
+	switch {
+	case errors.Is(err, corral.ErrNotFound), errors.Is(err, corral.ErrMiss):
+		return map[string]corral.Result[any]{}, nil
+	case err != nil:
+		return nil, err
+	}
+	return map[string]corral.Result[any]{key: r}, nil
 }
 
 func (d *driver) fetch(ctx context.Context, c *command) (map[string]corral.Result[any], error) {
@@ -204,16 +263,10 @@ func (d *driver) fetch(ctx context.Context, c *command) (map[string]corral.Resul
 		options = append(options, corral.FallbackValue(c.Fallback))
 	}
 	if c.Many {
-		return d.cache.FetchManyResults(ctx, c.Keys, d.loadMany, options...)
+		return d.cacheFor(c).FetchManyResults(ctx, c.Keys, d.loadMany, options...)
 	}
-	r, err := d.cache.FetchResult(ctx, c.Keys[0], d.load, options...)
-	switch {
-	case errors.Is(err, corral.ErrNotFound):
-		return map[string]corral.Result[any]{}, nil
-	case err != nil:
-		return nil, err
-	}
-	return map[string]corral.Result[any]{c.Keys[0]: r}, nil
+	r, err := d.cacheFor(c).FetchResult(ctx, c.Keys[0], d.load, options...)
+	return only(c.Keys[0], r, err)
 }
 
 func (d *driver) load(ctx context.Context, item *corral.Item) (any, error) {
@@ -225,9 +278,16 @@ func (d *driver) load(ctx context.Context, item *corral.Item) (any, error) {
 	return value, err
 }
 
-func (d *driver) loadMany(_ context.Context, items corral.Items) (map[string]any, error) {
+func (d *driver) loadMany(ctx context.Context, items corral.Items) (map[string]any, error) {
+	input := make(chan command)
+	d.mu.Lock()
+	d.loaders = append(d.loaders, input)
+	d.mu.Unlock()
 	d.emit(event{Event: "loading", Keys: items.Keys()})
-	answer := <-d.loaded
+	answer := <-input
+	for ; answer.Nested; answer = <-input {
+		d.obey(ctx, &answer)
+	}
 	if answer.Error != "" {
 		return nil, loaderError(answer.Error)
 	}

@@ -109,14 +109,15 @@ func (a *Asker) One(ctx context.Context, request Request, until time.Time) *Answ
 	}
 	answer := a.read(ctx, request)
 	if leftOut(answer) {
-		return a.Many(ctx, []Request{request}, time.Time{})[0]
+		return a.Many(ctx, []Request{request}, time.Time{}, nil)[0]
 	}
 	return answer
 }
 
 // Many is One for any number of keys. They share their calls with no other caller,
-// since a batch's grants take one pool slot together.
-func (a *Asker) Many(ctx context.Context, requests []Request, until time.Time) []*Answer {
+// since a batch's grants take one pool slot together, and since the answer that ends a
+// cycle of waits is for the caller that is holding these leases alone.
+func (a *Asker) Many(ctx context.Context, requests []Request, until time.Time, holding []*corralv1.Lease) []*Answer {
 	answers, sent := make([]*Answer, len(requests)), make([]*Answer, 0, len(requests))
 	for i, request := range requests {
 		answers[i] = newAnswer(request)
@@ -138,7 +139,7 @@ func (a *Asker) Many(ctx context.Context, requests []Request, until time.Time) [
 	done, err := make(chan struct{}), life.ErrClosed
 	if a.conn.Life.Go(func() {
 		defer close(done)
-		a.sendAll(context.WithoutCancel(ctx), sent, until)
+		a.sendAll(context.WithoutCancel(ctx), sent, manner{until: until, holding: holding})
 	}) {
 		err = life.Await(ctx, done, time.Time{})
 	}
@@ -151,13 +152,13 @@ func (a *Asker) Many(ctx context.Context, requests []Request, until time.Time) [
 	return answers
 }
 
-func (a *Asker) sendAll(ctx context.Context, answers []*Answer, until time.Time) {
+func (a *Asker) sendAll(ctx context.Context, answers []*Answer, how manner) {
 	for part := range slices.Chunk(answers, protocol.MaxBatchItems) {
-		a.send(ctx, part, until, false)
+		a.send(ctx, part, how)
 	}
 	for i, answer := range answers {
 		if leftOut(answer) {
-			a.send(ctx, answers[i:i+1], time.Time{}, false)
+			a.send(ctx, answers[i:i+1], manner{})
 		}
 		a.leave(answer)
 	}

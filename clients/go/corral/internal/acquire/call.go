@@ -35,24 +35,33 @@ type call struct {
 	results []*corralv1.BatchAcquireLeaseResult
 }
 
-// send asks for the answers' requests, and fills the answers in. The server may wait
-// until the given time; the zero time means not at all.
-func (a *Asker) send(ctx context.Context, answers []*Answer, until time.Time, separateSlots bool) {
-	if turnedAway := a.call(ctx, answers, until, separateSlots); len(turnedAway) > 0 {
+// A manner is how requests are sent.
+type manner struct {
+	// The server may wait until then; the zero time means not at all.
+	until time.Time
+	// These are the batch's fields of the same names.
+	separateSlots bool
+	holding       []*corralv1.Lease
+}
+
+// send asks for the answers' requests, and fills the answers in.
+func (a *Asker) send(ctx context.Context, answers []*Answer, how manner) {
+	if turnedAway := a.call(ctx, answers, how); len(turnedAway) > 0 {
 		// Their server is shunned by now, so another is asked.
-		a.call(ctx, turnedAway, until, separateSlots)
+		a.call(ctx, turnedAway, how)
 	}
 }
 
 // call makes one call. Unless that waits, it returns the answers that failed, beside
 // others that did not, for a cause that concerns only their server.
-func (a *Asker) call(ctx context.Context, answers []*Answer, until time.Time, separateSlots bool) (turnedAway []*Answer) {
-	c := &call{grants: a.leases.NewCall(), until: until}
+func (a *Asker) call(ctx context.Context, answers []*Answer, how manner) (turnedAway []*Answer) {
+	c := &call{grants: a.leases.NewCall(), until: how.until}
 	defer c.grants.Finish()
-	c.batch.Namespace, c.batch.SeparateSlots, c.batch.Requests = a.conn.Namespace, separateSlots, a.requests(answers, &c.waitMs)
+	c.batch.Namespace, c.batch.Requests = a.conn.Namespace, a.requests(answers, &c.waitMs)
+	c.batch.SeparateSlots, c.batch.Holding = how.separateSlots, how.holding
 
 	var err error
-	if until.IsZero() {
+	if how.until.IsZero() {
 		err = a.conn.Read(ctx, c.attempt)
 	} else {
 		err = a.waitFor(ctx, c)
@@ -63,7 +72,7 @@ func (a *Asker) call(ctx context.Context, answers []*Answer, until time.Time, se
 			if answer.Response = c.results[i].GetResponse(); answer.Response == nil {
 				answer.Err = fleet.ItemError(c.results[i].GetError())
 			}
-			if answer.Err != nil && fleet.OfServer(answer.Err) && until.IsZero() {
+			if answer.Err != nil && fleet.OfServer(answer.Err) && how.until.IsZero() {
 				turnedAway = append(turnedAway, answer)
 			}
 		}
@@ -123,7 +132,7 @@ func (c *call) attempt(ctx context.Context, server *fleet.Server) (err error) {
 		request.HoldId = holdID
 	}
 	if len(requests) == 1 {
-		requests[0].Namespace = c.batch.GetNamespace()
+		requests[0].Namespace, requests[0].Holding = c.batch.GetNamespace(), c.batch.GetHolding()
 		c.one, err = calls.StubOf(server).AcquireLease(ctx, requests[0])
 	} else {
 		c.results, err = sendBatch(ctx, server, &c.batch)

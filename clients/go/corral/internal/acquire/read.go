@@ -63,7 +63,7 @@ func (a *Asker) sendReads(answers []*Answer) {
 	}
 	average := a.reads.valueSize.Load()
 	if perCall := int(max(1, partBytes/max(1, average))); len(answers) <= perCall {
-		a.send(ctx, answers, time.Time{}, true)
+		a.send(ctx, answers, manner{separateSlots: true})
 	} else {
 		a.sendParts(ctx, answers, perCall)
 	}
@@ -79,7 +79,7 @@ func (a *Asker) sendReads(answers []*Answer) {
 func (a *Asker) sendParts(ctx context.Context, answers []*Answer, perCall int) {
 	var parts sync.WaitGroup
 	for part := range slices.Chunk(answers, perCall) {
-		parts.Go(func() { a.send(ctx, part, time.Time{}, true) })
+		parts.Go(func() { a.send(ctx, part, manner{separateSlots: true}) })
 	}
 	parts.Wait()
 }

@@ -80,7 +80,7 @@ func (a *Asker) sendWait(ctx context.Context, f *waitFlight, oldest <-chan struc
 		}
 		f.Seal()
 	}
-	a.send(ctx, []*Answer{answer}, f.Work.extend(time.Time{}), false)
+	a.send(ctx, []*Answer{answer}, manner{until: f.Work.extend(time.Time{})})
 	f.Land()
 	a.leave(answer)
 }

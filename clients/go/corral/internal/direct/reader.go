@@ -99,6 +99,9 @@ type Read struct {
 // Describe makes an empty entry that of the hit.
 func (r *Read) Describe(entry *corralv1.Entry) { r.record.Describe(entry, r.now) }
 
+// MayBePart reports whether another value may be built from the hit.
+func (r *Read) MayBePart() bool { return r.record.MayBePart() }
+
 // MayRefresh reports whether the hit must draw for an early refresh.
 func (r *Read) MayRefresh() bool { return r.record.MayRefresh(r.now) }
 

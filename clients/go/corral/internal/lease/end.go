@@ -14,6 +14,7 @@ import (
 
 	"github.com/corral-cache/corral/clients/go/corral/internal/calls"
 	"github.com/corral-cache/corral/clients/go/corral/internal/fleet"
+	"github.com/corral-cache/corral/clients/go/corral/internal/l1"
 	"github.com/corral-cache/corral/clients/go/corral/internal/life"
 	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
@@ -31,11 +32,13 @@ const (
 
 var errTooLarge = errors.New("too large")
 
-// Fill makes End store the entry.
-func (l *Lease) Fill(entry *corralv1.Entry, policy *corralv1.Policy) {
+// Fill makes End store the entry, with what it has from its parts.
+func (l *Lease) Fill(entry *corralv1.Entry, policy *corralv1.Policy, heritage *protocol.Heritage) {
+	l.ends = heritage.Ends
 	l.fill = &corralv1.FillRequest{
 		Key: l.key, LeaseToken: l.token,
-		Value: entry.GetValue(), NotFound: entry.GetNotFound(), Policy: policy, Tags: entry.GetTags(),
+		Value: entry.GetValue(), NotFound: entry.GetNotFound(), Policy: policy,
+		Tags: heritage.Tags, InheritedTags: uint32(heritage.Inherited),
 	}
 }
 
@@ -164,7 +167,9 @@ func (k *Keeper) fill(ctx context.Context, prefer *fleet.Server, leases []*Lease
 // sendFills sets filled or fillErr in each lease.
 func (k *Keeper) sendFills(ctx context.Context, prefer *fleet.Server, leases []*Lease) {
 	requests, keys := make([]*corralv1.FillRequest, len(leases)), make([]string, len(leases))
+	now := l1.Now()
 	for i, l := range leases {
+		l.ends.Limit(l.fill, now)
 		requests[i], keys[i] = l.fill, l.key
 	}
 	defer k.opts.Wrote(keys)

@@ -16,6 +16,7 @@ import (
 	"github.com/corral-cache/corral/clients/go/corral/internal/calls"
 	"github.com/corral-cache/corral/clients/go/corral/internal/coalesce"
 	"github.com/corral-cache/corral/clients/go/corral/internal/fleet"
+	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
 
@@ -36,6 +37,7 @@ type Lease struct {
 
 	// Fill ends the lease if fill is set, and otherwise ReleaseLease does.
 	fill    *corralv1.FillRequest
+	ends    protocol.Ends
 	failure *corralv1.Failure
 	pass    bool
 	// filled or fillErr is the last Fill's outcome. fillAlone says that the batch
@@ -51,6 +53,9 @@ type Lease struct {
 
 // Claim reports whether the caller is the first to claim l, which may be nil.
 func (l *Lease) Claim() bool { return l != nil && l.claimed.CompareAndSwap(false, true) }
+
+// Token returns the token of the grant.
+func (l *Lease) Token() string { return l.token }
 
 // Ended is closed after the first try to fill or release the lease.
 func (l *Lease) Ended() <-chan struct{} { return l.ended }

@@ -12,6 +12,9 @@ const (
 	MaxNameBytes  = 1024
 	MaxBatchItems = 1000
 	MaxBatchBytes = 32 << 20
+	MaxTags       = 10_000
+	MaxTagBytes   = 2 << 20
+	MaxHolding    = 10_000
 	// MaxValueBytes leaves room for the tags in a request that a server still reads.
 	MaxValueBytes = 38 << 20
 	// Forever is the longest period of a policy.

@@ -32,6 +32,7 @@ type Record struct {
 	bytes                                  []byte
 	softFence, hardFence, filled           uint64
 	liveUntil, retryAt, passUntil          int64
+	settleUntil, provisionalUntil          int64
 	version                                uint64
 	storedAt                               int64
 	freshMs, staleMs, staleIfErrorMs       uint64
@@ -96,6 +97,12 @@ func (r *Record) Describe(entry *corralv1.Entry, now int64) {
 	entry.Value, entry.NotFound, entry.Version, entry.Counter, entry.Tags = r.bytes, r.notFound, r.version, r.counter, r.Tags
 	entry.Freshness, entry.AgeMs, entry.RebuildMs = corralv1.Freshness_FRESHNESS_FRESH, uint64(max(0, now-r.storedAt)), r.rebuildMs
 	entry.FreshForMs, entry.StaleForMs, entry.StaleIfErrorForMs = uint64(r.storedAt+int64(r.freshMs)-now), r.staleMs, r.staleIfErrorMs
+}
+
+// MayBePart reports whether a value that is plainly fresh is not provisional either. If it
+// may be, only a server can say when it and what is built from it must end.
+func (r *Record) MayBePart() bool {
+	return r.provisionalUntil == 0 && (!r.rebuilt || r.storedAt-int64(r.rebuildMs) >= r.settleUntil)
 }
 
 // MayRefresh reports whether a server could grant an early refresh now.
@@ -164,6 +171,8 @@ func (r *Record) set(key, number uint64, content []byte) {
 		r.decode(content, inBackoff)
 	case inRecord | 10<<3 | varint:
 		r.passUntil = int64(number)
+	case inRecord | 11<<3 | varint:
+		r.settleUntil = int64(number)
 	case inRecord | 14<<3 | varint:
 		r.minReader = uint32(number)
 
@@ -191,6 +200,8 @@ func (r *Record) set(key, number uint64, content []byte) {
 		r.counter = number != 0
 	case inValue | 13<<3 | varint:
 		r.restamped = number != 0
+	case inValue | 14<<3 | varint:
+		r.provisionalUntil = int64(number)
 
 	case inStamp | 1<<3 | fixed64:
 		r.incarnation = number

@@ -58,6 +58,9 @@ func TestRecordsAreJudgedAsTheVectorsSay(t *testing.T) {
 		if r.Describe(&got, c.Now); !proto.Equal(&got, &want) || r.MayRefresh(c.Now) != c.MayRefresh {
 			t.Errorf("got %v, may refresh %v; want %v, %v", &got, r.MayRefresh(c.Now), &want, c.MayRefresh)
 		}
+		if r.MayBePart() != c.AsPart {
+			t.Errorf("that it may be a part is %v", r.MayBePart())
+		}
 		// The same record, with a last field that is cut short under a right checksum.
 		body := slices.Concat(m[revisionSize:len(m)-checksumSize], []byte{0x80})
 		if r.Fresh(framed(body), []byte(c.V), c.Now) {
@@ -78,6 +81,7 @@ func FuzzRecordsDecodeAsWithTheGeneratedCode(f *testing.F) {
 		Value: &stored.Value{
 			Version: 9, Size: 10, NotFound: true, StoredAt: 11, FreshMs: 12, StaleMs: 13, StaleIfErrorMs: 14, RebuildMs: new(uint64(15)),
 			Tags: []string{"a", "b"}, Stamp: &stored.Stamp{Incarnation: 16, Counter: 17}, Counter: true, Writer: "w", Restamped: true,
+			ProvisionalUntil: new(int64(26)),
 		},
 		Lease: &stored.Lease{GrantedAt: 18, LiveUntil: 19, Stamp: &stored.Stamp{Incarnation: 20, Counter: 21}}, Lapsed: []*stored.Lease{{LiveUntil: 22}},
 		Backoff: &stored.Backoff{FailedAt: 23, RetryAt: 24}, Receipts: []*stored.Receipt{{KeepUntil: 25}},
@@ -101,6 +105,7 @@ func FuzzRecordsDecodeAsWithTheGeneratedCode(f *testing.F) {
 		v := s.GetValue()
 		want := Record{
 			softFence: s.SoftFence, hardFence: s.HardFence, filled: s.Filled, passUntil: s.PassUntil, minReader: s.MinReader,
+			settleUntil: s.SettleUntil, provisionalUntil: v.GetProvisionalUntil(),
 			liveUntil: s.GetLease().GetLiveUntil(), retryAt: s.GetBackoff().GetRetryAt(),
 			version: v.GetVersion(), size: v.GetSize(), notFound: v.GetNotFound(), storedAt: v.GetStoredAt(),
 			freshMs: v.GetFreshMs(), staleMs: v.GetStaleMs(), staleIfErrorMs: v.GetStaleIfErrorMs(),

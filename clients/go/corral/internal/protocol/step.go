@@ -30,7 +30,8 @@ const (
 	Pass
 	// Reject asks again, with the entry's version as reject_version.
 	Reject
-	// Wait asks again, with the patience that is left.
+	// Wait asks again, with the patience that is left. After an entry that does not
+	// suit its use, it asks with require_fresh, and keeps that entry as a spare.
 	Wait
 	// Busy ends the want: there is nothing to serve, and no more waiting.
 	Busy
@@ -46,6 +47,8 @@ type Call struct {
 	// Granted says that another key of the fetch got a lease in this call, which
 	// makes the server return without waiting.
 	Granted bool
+	// Use is what the fetch wants its entries for.
+	Use Use
 }
 
 // Next says what follows an answer. usable says that the answer has an entry
@@ -54,7 +57,7 @@ func Next(answer *corralv1.AcquireLeaseResponse, call Call, usable bool, rejecte
 	waitedOut := !call.Granted && call.Wait >= call.Patience
 	// The server offers a stale-if-error entry whenever it stops waiting, so having
 	// one does not show that there was an error.
-	servable := usable && answer.GetEntry().GetFreshness() != corralv1.Freshness_FRESHNESS_STALE_IF_ERROR
+	servable := usable && answer.GetEntry().GetFreshness() != corralv1.Freshness_FRESHNESS_STALE_IF_ERROR && call.Use.Suits(answer.GetEntry())
 
 	switch answer.GetOutcome() {
 	case corralv1.Outcome_OUTCOME_GRANTED:
