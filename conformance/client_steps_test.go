@@ -14,7 +14,7 @@ import (
 
 var clientVerbs = map[string]func(*play){
 	"connects":    (*play).connects,
-	"fetches":     func(p *play) { p.send(p.client(), p.fetch()) },
+	"fetches":     (*play).fetches,
 	"reads":       func(p *play) { p.send(p.client(), p.read("get")) },
 	"refetches":   (*play).refetches,
 	"waits":       (*play).waits,
@@ -66,6 +66,11 @@ func (p *play) connects() {
 	if p.ends(""); url != "" && !p.broken {
 		p.awaitDirectReads(c)
 	}
+}
+
+func (p *play) fetches() {
+	time.Sleep(p.duration("after", 0)) // A server tells which wait is the younger by the millisecond.
+	p.send(p.client(), p.fetch())
 }
 
 // fetch's default wait outlasts the runner's patience, so a client that waits when it should not fails.

@@ -91,7 +91,7 @@ func (s scenario) has(matches func(step) bool) bool { return slices.ContainsFunc
 
 func (s scenario) needsCluster() bool { return s.steps[0].verb == "misses" }
 
-func (s scenario) readsDirectly() bool { return strings.HasPrefix(s.name, "direct/") }
+func (s scenario) readsDirectly() bool { return strings.Contains(s.name, "direct/") }
 
 func (s scenario) nests() bool { return strings.HasPrefix(s.name, "parts") }
 

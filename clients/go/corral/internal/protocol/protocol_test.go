@@ -34,6 +34,11 @@ func unhex(t *testing.T, text string) string {
 	return string(raw)
 }
 
+var stepNames = map[protocol.Step]string{
+	protocol.Serve: "serve", protocol.ServeAndRefresh: "serve_and_refresh", protocol.Rebuild: "rebuild", protocol.Pass: "pass",
+	protocol.Reject: "reject", protocol.Wait: "wait", protocol.Busy: "busy", protocol.Failing: "failing", protocol.Unknown: "error",
+}
+
 func TestEachAnswerHasOneNextStep(t *testing.T) {
 	type vector struct {
 		Outcome, Entry, Next string
@@ -42,10 +47,6 @@ func TestEachAnswerHasOneNextStep(t *testing.T) {
 		Wait                 ms   `json:"wait_ms"`
 		Patience             ms   `json:"patience_ms"`
 		Granted              bool `json:"batch_granted"`
-	}
-	names := map[protocol.Step]string{
-		protocol.Serve: "serve", protocol.ServeAndRefresh: "serve_and_refresh", protocol.Rebuild: "rebuild", protocol.Pass: "pass",
-		protocol.Reject: "reject", protocol.Wait: "wait", protocol.Busy: "busy", protocol.Failing: "failing", protocol.Unknown: "error",
 	}
 	vectors.Run(t, "answers.json", "cases", func(t *testing.T, v vector) {
 		answer := &corralv1.AcquireLeaseResponse{Outcome: corralv1.Outcome(corralv1.Outcome_value["OUTCOME_"+v.Outcome])}
@@ -56,7 +57,7 @@ func TestEachAnswerHasOneNextStep(t *testing.T) {
 			answer.Failure = &corralv1.Failure{}
 		}
 		call := protocol.Call{Wait: v.Wait.duration(), Patience: v.Patience.duration(), Granted: v.Granted}
-		equal(t, names[protocol.Next(answer, call, v.Entry != "" && !v.Undecodable, v.Rejected)], v.Next)
+		equal(t, stepNames[protocol.Next(answer, call, v.Entry != "" && !v.Undecodable, v.Rejected)], v.Next)
 	})
 }
 
