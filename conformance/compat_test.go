@@ -14,7 +14,7 @@ const inDoubt = "retries/a retry that its key cannot recognise is in doubt"
 
 // inFirstRelease leaves out what the first release cannot do: it has no scopes, direct reads or parts.
 func inFirstRelease(s scenario) bool {
-	return !strings.HasPrefix(s.name, "scopes/") && !s.readsDirectly() && !s.nests()
+	return !strings.HasPrefix(s.name, "scopes/") && !s.readsDirectly() && !strings.HasPrefix(s.name, "parts")
 }
 
 // corrected has the scenarios that a client of the first release fails, with the

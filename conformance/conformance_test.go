@@ -11,13 +11,6 @@ import (
 // atOnce is how many plays run together. Most of their time goes on waiting, so it is more than the cores.
 const atOnce = 6
 
-// nests has the clients whose drivers can play scenarios/parts*.txt.
-var nests = map[string]bool{
-	"go": true,
-
-	"php": false,
-}
-
 func TestClients(t *testing.T) {
 	d := deploy(t, testbed.Serve)
 	d.playEach(t, scenariosWhere(t, func(s scenario) bool { return !s.needsCluster() }), drivers(t, ".."), false)
@@ -46,7 +39,7 @@ func eachPlay(t *testing.T, scenarios []scenario, drivers map[string][]string, d
 		single := s.has(func(s step) bool { return (s.verb == "fetches" || s.verb == "refetches") && len(s.keys) == 1 })
 		for client, driver := range drivers {
 			for batched, suffix := range map[bool]string{false: "", true: " (batched)"} {
-				if (single || !batched) && (nests[client] || !s.nests()) {
+				if single || !batched {
 					plays.Go(func() error {
 						t.Run(client+"/"+s.name+suffix, func(t *testing.T) { play(t, s, cast{client, driver, batched, direct}) })
 						return nil

@@ -93,8 +93,6 @@ func (s scenario) needsCluster() bool { return s.steps[0].verb == "misses" }
 
 func (s scenario) readsDirectly() bool { return strings.Contains(s.name, "direct/") }
 
-func (s scenario) nests() bool { return strings.HasPrefix(s.name, "parts") }
-
 func FuzzParseScenarios(f *testing.F) {
 	f.Add("# note\n== title\nalice gets a=1 b, from hit stale, stored\n")
 	f.Add("alice fetches k\n== \n== empty\n,")
