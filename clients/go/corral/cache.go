@@ -19,6 +19,7 @@ type Cache[T any] struct {
 	copies *copies[T] // nil without L1
 	// spareWants has a *[]want[T] for each batch that has ended.
 	spareWants *sync.Pool
+	roundTrips *roundTrips
 	// invalid is why the policy or an option was refused.
 	invalid error
 }
@@ -32,6 +33,7 @@ type cacheOptions struct {
 	compressFrom int
 	pool         *Pool
 	l1           *L1
+	strict       bool
 }
 
 // WithName names the cache in hooks, spans and logs.
@@ -56,7 +58,16 @@ func WithL1(l1 L1) CacheOption { return func(o *cacheOptions) { o.l1 = &l1 } }
 // NewCache returns a cache of T. If the policy or an option is invalid, every
 // method fails with an error that says why.
 func NewCache[T any](client *Client, policy Policy, opts ...CacheOption) *Cache[T] {
-	c := &Cache[T]{spareWants: &sync.Pool{New: func() any { return new([]want[T]) }}, client: client, policy: policy}
+	c := newCache[T](policy, opts)
+	if c.client = client; c.l1 != nil && c.invalid == nil {
+		c.copies = newCopies[T](client, *c.l1)
+	}
+	return c
+}
+
+// newCache returns a cache that has no client yet.
+func newCache[T any](policy Policy, opts []CacheOption) *Cache[T] {
+	c := &Cache[T]{spareWants: &sync.Pool{New: func() any { return new([]want[T]) }}, roundTrips: new(roundTrips), policy: policy}
 	for _, apply := range opts {
 		apply(&c.cacheOptions)
 	}
@@ -69,9 +80,6 @@ func NewCache[T any](client *Client, policy Policy, opts ...CacheOption) *Cache[
 	}
 	if c.l1 != nil {
 		c.invalid = errors.Join(c.invalid, c.l1.validate())
-		if c.invalid == nil {
-			c.copies = newCopies[T](client, *c.l1)
-		}
 	}
 	return c
 }
@@ -87,8 +95,14 @@ func (c *Cache[T]) storedKey(key string) (string, error) {
 	return StoredKey(key), nil
 }
 
-func (c *Cache[T]) encode(value T) ([]byte, error) {
+// encode returns a value as it is stored. rebuilt says that a loader gave it.
+func (c *Cache[T]) encode(value T, rebuilt bool) ([]byte, error) {
 	data, err := c.codec.Marshal(value)
+	if err == nil && c.strict {
+		err = c.requireRoundTrip(value, data)
+	} else if err == nil && rebuilt {
+		c.sampleRoundTrip(value, data)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("encoding the value: %w", err)
 	}

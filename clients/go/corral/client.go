@@ -37,6 +37,8 @@ type Client struct {
 	runner *runner
 	l1s    l1.Set
 	spans  spans
+	// warnings has each warning of a codec's loss that was logged. The program's types bound it.
+	warnings sync.Map
 
 	closeOnce sync.Once
 }

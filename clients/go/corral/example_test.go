@@ -225,3 +225,50 @@ func setPrice(ctx context.Context, db *sql.DB, client *corral.Client, id string,
 	}
 	return nil
 }
+
+func ExampleFetchManyBy() {
+	client, stop := exampleClient()
+	defer stop()
+	ctx := context.Background()
+	names := corral.NewCache[string](client, corral.Policy{TTL: time.Minute})
+
+	userKey := func(id int) string { return fmt.Sprint("user:", id) }
+	found, err := corral.FetchManyBy(ctx, names, []int{1, 2}, userKey,
+		func(_ context.Context, items corral.ItemsBy[int]) (map[int]string, error) {
+			fmt.Println("loading", items.IDs())
+			return map[int]string{2: "Grace"}, nil
+		})
+	fmt.Println(found, err)
+	// Output:
+	// loading [1 2]
+	// map[2:Grace] <nil>
+}
+
+func loadPrice(_ context.Context, item *corral.Item) (int, error) {
+	item.Tag("prices")
+	item.SetTTL(time.Minute)
+	return 120, nil
+}
+
+func ExampleCache_Fetch_parts() {
+	client, stop := exampleClient()
+	defer stop()
+	ctx := context.Background()
+	prices := corral.NewCache[int](client, corral.Policy{TTL: time.Hour})
+	pages := corral.NewCache[string](client, corral.Policy{TTL: time.Hour})
+
+	page, err := pages.FetchResult(ctx, "page:saddle", func(ctx context.Context, _ *corral.Item) (string, error) {
+		price, err := prices.Fetch(ctx, "price:saddle", loadPrice)
+		return fmt.Sprint("A saddle for ", price), err
+	})
+	fmt.Println(page.Value, page.Tags(), err)
+	// Output: A saddle for 120 [prices] <nil>
+}
+
+func ExampleRunLoader() {
+	ctx := context.Background()
+
+	loaded, err := corral.RunLoader(ctx, corral.Policy{TTL: time.Hour, Stale: time.Hour}, "price:saddle", loadPrice)
+	fmt.Println(loaded.Value, loaded.Tags, loaded.TTL, loaded.Stale, err)
+	// Output: 120 [prices] 1m0s 1h0m0s <nil>
+}

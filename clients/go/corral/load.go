@@ -115,7 +115,7 @@ func (c *Cache[T]) record(t *task, value T) {
 		return
 	}
 	if err == nil && !t.item.notFound {
-		t.entry.Value, err = c.encode(value)
+		t.entry.Value, err = c.encode(value, true)
 	}
 	if err != nil {
 		t.err = failed("load "+quote(t.item.key), err)

@@ -150,7 +150,7 @@ func (c *Cache[T]) putRequest(key string, value T, opts []PutOption) (_ *corralv
 	if req.Policy, req.Tags, err = c.writeOptions(opts); err != nil {
 		return nil, err
 	}
-	if req.Value, err = c.encode(value); err != nil {
+	if req.Value, err = c.encode(value, false); err != nil {
 		return nil, err
 	}
 	if size := len(req.GetValue()); size > protocol.MaxValueBytes {
