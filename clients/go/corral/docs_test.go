@@ -14,9 +14,11 @@ func TestEveryExampleInTheManualIsOneThatRuns(t *testing.T) {
 	must(t, err)
 	readme, err := os.ReadFile("../../../README.md")
 	must(t, err)
+	parts, err := os.ReadFile("../../../docs/parts.md")
+	must(t, err)
 	examples, err := os.ReadFile("example_test.go")
 	must(t, err)
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(manual)+string(readme), -1)
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(manual)+string(readme)+string(parts), -1)
 	equal(t, "the manual has examples", len(blocks) > 0, true)
 	for _, block := range blocks {
 		if !strings.Contains(words(string(examples)), words(block[1])) {
