@@ -30,6 +30,7 @@ var parts = []part{
 	{"steady-cpu", (*bench).measureSteadyCPU},
 	{"cpu", (*bench).measureCPU},
 	{"rebuilds", (*bench).measureRebuilds},
+	{"nesting", (*bench).measureNesting},
 	{"memory", (*bench).measureMemory},
 	{"wake", (*bench).measureWake},
 	{"drop", (*bench).measureDrop},
