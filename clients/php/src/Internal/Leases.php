@@ -165,7 +165,8 @@ final class Leases
         $want->passed = $answer->outcome === Outcome::PASS;
         $want->settlesUntil = Part::after($answer->provisionalMs);
         $want->waitToken = $want->waitToken === '' ? $answer->waitToken : $want->waitToken;
-        $step = Step::after($answer, $result !== null, count($want->rejected), $waitedOut, $spare);
+        // With a spare to show, the server may not have waited at all.
+        $step = Step::after($answer, $result !== null, count($want->rejected), $waitedOut && !$spare, $spare);
         match ($step) {
             Step::Serve => $want->outcome = $result,
             Step::Reject => $want->rejected[] = $answer->entry->version,

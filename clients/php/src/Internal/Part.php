@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Corral\Internal;
 
 use Corral\Rpc\Entry;
+use Corral\Rpc\FillRequest;
 use Corral\Rpc\Freshness;
 
 /**
@@ -38,6 +39,16 @@ final class Part
             $entry->freshness !== Freshness::FRESH && !$entry->expired,
             $entry->notFound,
         );
+    }
+
+    /** Adds to a Fill, which has the value's own tags and lifetimes, what the value takes from its parts. */
+    public function limit(FillRequest $fill, float $now): FillRequest
+    {
+        [$fill->tags, $fill->inheritedTags] = [$this->tags, count($this->tags) - count($fill->tags)];
+        $fill->policy->ttlMs = min($fill->policy->ttlMs, self::left($this->freshUntil, $now) ?? PHP_INT_MAX);
+        $fill->provisionalMs = self::left($this->provisionalUntil, $now);
+
+        return $fill;
     }
 
     /** A Put cannot say that a value is provisional. */

@@ -9,7 +9,8 @@ use Corral\Rpc\Entry;
 use Corral\Rpc\Freshness;
 
 /**
- * The cached values that one run of a loader has read, and what they make of its result. See docs/parts.md.
+ * The cached values that one run of a loader has read, and what they make of its result.
+ * conformance/vectors/parts.json pins the rules for every client.
  *
  * @internal
  */
@@ -27,8 +28,9 @@ final class Parts
     private bool $notFound = false;
     private float $provisionalUntil = INF;
 
-    /** The earliest end of freshness: of all the parts, and of those from another scope. */
+    /** The earliest end of freshness: of all the parts, of those with tags, and of those from another scope. */
     private float $freshUntil = INF;
+    private float $taggedUntil = INF;
     private float $foreignUntil = INF;
 
     /**
@@ -51,7 +53,7 @@ final class Parts
     /** Whether an entry will do as a part. If not it is a spare, which is served only in place of an error. */
     public function takes(Entry $entry, string $scope): bool
     {
-        if ($entry->freshness === Freshness::FRESH || !$entry->expired) {
+        if ($entry->freshness === Freshness::FRESH || !$entry->expired || $this->requireFresh) {
             return $entry->freshness === Freshness::FRESH;
         }
         foreach ($this->policies as $policy) {
@@ -72,8 +74,9 @@ final class Parts
         $this->freshUntil = min($this->freshUntil, $part->freshUntil);
         if ($scope !== $this->scope) {
             $this->foreignUntil = min($this->foreignUntil, $part->freshUntil);
-        } elseif (count($this->tags) <= self::MAX_TAGS) {
-            $this->tags += array_combine($part->tags, $part->tags);
+        } elseif ($part->tags !== []) {
+            $this->taggedUntil = min($this->taggedUntil, $part->freshUntil);
+            $this->tags += count($this->tags) > self::MAX_TAGS ? [] : array_combine($part->tags, $part->tags);
         }
     }
 
@@ -89,7 +92,7 @@ final class Parts
             $all = array_values(array_combine($own, $own) + $this->tags);
             $fit = $all === $own || (count($all) <= self::MAX_TAGS && strlen(implode($all)) <= self::MAX_TAG_BYTES);
             $tags = $fit ? $all : $own;
-            $provisional = min($provisional, $this->foreignUntil, $fit ? INF : $this->freshUntil);
+            $provisional = min($provisional, $this->foreignUntil, $fit ? INF : $this->taggedUntil);
         }
         $fresh = min($provisional, $policy->endWithParts ? $this->freshUntil : INF);
 

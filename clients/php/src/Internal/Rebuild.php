@@ -149,20 +149,15 @@ final class Rebuild
     {
         try {
             if ($decision['policy'] !== null) {
-                $lifetimes = Values::lifetimes($decision['policy']);
-                $lifetimes->ttlMs = min($lifetimes->ttlMs, Part::left($want->part->freshUntil) ?? PHP_INT_MAX);
-
-                return new Rpc\FillRequest(
+                return $want->part->limit(new Rpc\FillRequest(
                     namespace: $this->gateway->options->namespace,
                     key: $want->name,
                     leaseToken: $want->leaseToken,
                     value: $decision['found'] ? Values::encode($want->outcome->value, $decision['policy']) : '',
                     notFound: !$decision['found'],
-                    policy: $lifetimes,
-                    tags: $want->part->tags,
-                    inheritedTags: count($want->part->tags) - count($decision['tags']),
-                    provisionalMs: Part::left($want->part->provisionalUntil),
-                );
+                    policy: Values::lifetimes($decision['policy']),
+                    tags: $decision['tags'],
+                ), Part::now());
             }
         } catch (CodecException $failure) {
             $want->outcome = $failure;

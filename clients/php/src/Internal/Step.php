@@ -49,11 +49,7 @@ enum Step: string
             Outcome::HIT, Outcome::STALE => match (true) {
                 $answer->entry === null => self::Error,
                 !$usable => $rejected < self::MAX_REJECTED ? self::Reject : self::Pass,
-                $servable, $answer->failure !== null => self::Serve,
-                // With a stale entry the server answers at once, however long the call would have waited.
-                default => $waitedOut && $answer->entry->freshness === Freshness::STALE_IF_ERROR
-                    ? self::Serve
-                    : self::Wait,
+                default => $servable || $waitedOut || $answer->failure !== null ? self::Serve : self::Wait,
             },
             Outcome::BUSY => $waitedOut ? self::Busy : self::Wait,
             Outcome::FAILING => self::Failing,

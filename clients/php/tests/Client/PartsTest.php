@@ -135,11 +135,14 @@ final class PartsTest extends ClientTestCase
         $this->await('held');
         $hasty = $this->corral->fetch('hasty', null, fn () => $this->product(new Policy(wait: 0.02)));
         $page = $this->php('echo $corral->remember("page", 60, fn () => $corral->remember("product", 60, "abs"));');
-        CorralServer::awaitWaiters(1, $this->server);
+        // This one's first read missed, so it learns of the old value from a call that would have waited.
+        $late = $this->php('echo $corral->remember("late", 60, fn ()
+            => $corral->halves()->miss("product", hrtime(true), null, new Policy(60), "abs")->value);');
+        CorralServer::awaitWaiters(2, $this->server);
         $this->mark('go');
 
         self::assertSame([10, Source::Stale], [$hasty->value, $hasty->source]);
-        self::assertSame(['11', ''], [$page->output(), $holder->output()]);
+        self::assertSame(['11', '11', ''], [$page->output(), $late->output(), $holder->output()]);
     }
 
     public function testAPageEndsWithItsPartsOnlyOnRequestOrWhereItCannotTakeTheirTags(): void

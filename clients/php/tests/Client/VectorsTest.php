@@ -9,6 +9,8 @@ use Corral\Exception\CodecException;
 use Corral\Internal\EarlyRefresh;
 use Corral\Internal\Heartbeats;
 use Corral\Internal\Outbox;
+use Corral\Internal\Part;
+use Corral\Internal\Parts;
 use Corral\Internal\Step;
 use Corral\Internal\Text;
 use Corral\Internal\Values;
@@ -50,6 +52,53 @@ final class VectorsTest extends TestCase
             $step = Step::after($answer, $usable, $case->rejected ?? 0, $waitedOut);
 
             self::assertSame($case->next, $step->value, $name);
+        }
+    }
+
+    public function testOnlySomeEntriesWillDoAsParts(): void
+    {
+        foreach (self::cases('parts', 'entries') as $name => $case) {
+            $freshness = constant(Rpc\Freshness::class . "::$case->entry");
+            $entry = new Rpc\Entry(freshness: $freshness, expired: $case->expired);
+
+            self::assertSame($case->suits, self::suits($case, $entry), $name);
+            self::assertSame($case->spoils, Part::of($entry)->spoiled, $name);
+        }
+        foreach (self::cases('parts', 'answers') as $name => $case) {
+            $answer = new Rpc\AcquireLeaseResponse(
+                outcome: constant(Rpc\Outcome::class . "::$case->outcome"),
+                entry: new Rpc\Entry(freshness: Rpc\Freshness::STALE, expired: $case->expired),
+                failure: $case->failure ? new Rpc\Failure('down') : null,
+            );
+            $waitedOut = Step::waitedOut($case->wait_ms, $case->patience_ms, false);
+            $step = Step::after($answer, true, 0, $waitedOut, !self::suits($case, $answer->entry));
+
+            self::assertSame($case->next, $step->value, $name);
+        }
+    }
+
+    public function testPartsShapeTheFill(): void
+    {
+        foreach (self::cases('parts', 'fills') as $name => $case) {
+            $parts = new Parts('here', [$policy = new Policy(endWithParts: $case->end_with_parts ?? false)]);
+            foreach ($case->parts as $part) {
+                $tags = isset($part->numbered_tags)
+                    ? array_map(static fn (int $n) => str_pad("$n", $part->tag_bytes), range(1, $part->numbered_tags))
+                    : $part->tags ?? [];
+                $described = new Part($tags, $part->fresh_ms, $part->provisional_ms ?? INF, $part->spoils ?? false);
+                $parts->add($described, empty($part->foreign) ? 'here' : 'elsewhere');
+            }
+            $whole = $parts->whole($case->own, $policy);
+            $fill = $whole->limit(new Rpc\FillRequest(policy: new Rpc\Policy(3_600_000), tags: $case->own), 0);
+
+            self::assertSame(
+                [$case->spoiled ?? false, $case->inherited_tags, $case->ttl_ms],
+                [$whole->spoiled, $fill->inheritedTags, $fill->policy->ttlMs],
+                $name,
+            );
+            self::assertSame($case->provisional_ms === 0 ? 1 : $case->provisional_ms, $fill->provisionalMs, $name);
+            self::assertSame($case->own, array_slice($fill->tags, 0, count($case->own)), $name);
+            $case->tags === null || self::assertEqualsCanonicalizing($case->tags, $fill->tags, $name);
         }
     }
 
@@ -100,6 +149,13 @@ final class VectorsTest extends TestCase
                 self::assertSame($case->stored_hex, bin2hex($stored), $name);
             }
         }
+    }
+
+    private static function suits(\stdClass $case, Rpc\Entry $entry): bool
+    {
+        $policy = new Policy(endWithParts: $case->use === 'limit');
+
+        return $case->use === 'whole' || (new Parts('', [$policy], $case->use === 'fresh_part'))->takes($entry, '');
     }
 
     /** @return non-empty-array<string, \stdClass> by name */
