@@ -35,6 +35,7 @@ var parts = []part{
 	{"wake", (*bench).measureWake},
 	{"drop", (*bench).measureDrop},
 	{"pool", (*bench).measurePool},
+	{"outbox", (*bench).measureOutbox},
 	{"scenarios", (*bench).runGoScenarios},
 	{"php-hits", (*bench).measurePHPHits},
 	{"php-scenarios", (*bench).runPHPScenarios},
