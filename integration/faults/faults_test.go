@@ -27,6 +27,7 @@ var (
 
 func TestMain(m *testing.M) {
 	waitIfAsked()
+	writeIfAsked()
 	code := m.Run()
 	if testing.Verbose() {
 		fmt.Print(outcomes.table())
