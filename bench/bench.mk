@@ -12,6 +12,7 @@ bench: bench-deps ## Measure Corral beside its peers, into dist/bench
 
 bench-deps:
 	@$(INSTALL) valkey
+	@$(INSTALL) conda mysql mysql-server
 	@$(INSTALL) debian postgresql memcached php-cli php-fpm php-apcu php-redis php-pgsql php-laravel-framework php-symfony-cache
 
 # Its test runs every part at a tiny size.
