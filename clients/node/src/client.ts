@@ -2,17 +2,19 @@ import { Core } from './core';
 import { asBatch, Fetch } from './fetch';
 import type { Copy } from './l1';
 import { distinct, storedKey } from './names';
+import { addToOutbox } from './outbox';
 import { apart, nesting, outside } from './parts';
 import { get } from './reads';
 import { checkFetch, checkPrefixes } from './settings';
 import { subscribe } from './subscribe';
 import { now, race } from './time';
 import type {
-  BatchLoader, CacheEvent, CallOptions, FetchOptions, GetOptions, Invalidation, Loader, Options, Policy, PutOptions, Result,
+  BatchLoader, CacheEvent, CallOptions, FetchOptions, GetOptions, Invalidation, Loader, Options, PendingInvalidation,
+  Policy, PutOptions, Result, Transaction,
 } from './types';
 import { keepWarm, refreshEarly } from './warm';
 import { rpc } from './wire';
-import { increment, invalidate, put, putIfVersion } from './writes';
+import { checkInvalidation, increment, invalidate, put, putIfVersion } from './writes';
 
 const closeGraceMs = 5000;
 
@@ -106,6 +108,16 @@ export class Client {
     return this.#call(options, () => invalidate(this.#core, what, options.signal));
   }
 
+  /**
+   * Adds an invalidation to the outbox table within the application's open transaction, and sends nothing. If that
+   * commits, a server with `--outbox` applies it, whatever becomes of this process. If this rejects, roll back.
+   */
+  async invalidateInTx(tx: Transaction, what: Invalidation): Promise<PendingInvalidation> {
+    const rows = checkInvalidation(what);
+    await addToOutbox(tx, this.#core.settings.namespace, rows);
+    return { send: async () => void (await this.invalidate(rows)) };
+  }
+
   /** Inside a loader, runs `work` so that what it reads does not become a part of the loader's value. */
   apart<T>(work: () => T): T {
     return apart(work);
@@ -152,8 +164,9 @@ export class Client {
 
   /** Aborts the running loaders' signals, waits up to 5 s for them, and closes every connection. */
   close(): Promise<void> {
-    const { life, l1, fleet, observer } = this.#core;
+    const { life, l1, direct, fleet, observer } = this.#core;
     return (this.#closed ??= (async () => {
+      if (direct) life.spawn(() => direct.vouchers.reportLast());
       const ended = life.end(closeGraceMs);
       l1?.close();
       if (!(await ended)) observer.warn('closed while a loader or a call was still running');

@@ -1,4 +1,6 @@
 import { Asker } from './asker';
+import type { Reader } from './direct/reader';
+import { parseUrl } from './direct/url';
 import { Fallbacks } from './fallbacks';
 import { L1 } from './l1';
 import { Leases } from './leases';
@@ -25,12 +27,15 @@ export class Core {
   readonly refreshes: Permits;
   readonly fallbacks: Fallbacks;
   readonly l1?: L1;
+  /** Set a moment after the start, if direct reads are on. */
+  direct?: Reader;
 
   constructor(address: string | readonly string[], options: Options) {
     // Whatever can refuse an option comes before anything is started.
     const addresses = parseAddresses(address);
     const { name, token, timeoutMs, l1, maxRefreshes } = (this.settings = settle(options));
     const credentials = credentialsFor(options.tls);
+    const valkey = options.valkey?.trim() && parseUrl(options.valkey.trim());
 
     const observer = (this.observer = new Observer(options.logger ?? console, options.hooks ?? {}, options.tracerProvider));
     const headers = { 'corral-client': name, ...(token && { authorization: `Bearer ${token}` }) };
@@ -43,5 +48,7 @@ export class Core {
     this.refreshes = new Permits(maxRefreshes);
     this.fallbacks = new Fallbacks(this);
     this.l1 = l1 && new L1(this, l1);
+    // Only a client that reads directly pays for loading the Valkey library.
+    if (valkey) observer.guard(async () => (this.direct = await (await import('./direct/reader.js')).Reader.start(this, valkey)));
   }
 }

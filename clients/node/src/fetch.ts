@@ -1,5 +1,6 @@
 import type { Answer } from './asker';
 import type { Core } from './core';
+import type { Reader } from './direct/reader';
 import { Job, type Recipe, type Task } from './job';
 import type { Lease } from './leases';
 import { storedNames } from './names';
@@ -42,12 +43,24 @@ export class Fetch<T> implements Recipe<T> {
   async run(): Promise<void> {
     const { core, options, outer } = this;
     const { hooks } = core.observer;
+    if (core.direct && !this.requireFresh) await this.#readDirectly(core.direct);
     for (let pending = this.#pending(); pending.length > 0; pending = this.#pending()) await this.#round(pending);
-    for (const { legacy, result, direct, failed } of this.wants) {
+    for (const { request, legacy, result, direct, failed } of this.wants) {
+      if (direct) core.direct?.vouchers.count(request.key);
       if (legacy) outer?.inherit(core, legacy);
       if (hooks.fetch) core.observer.guard(() => hooks.fetch?.({ name: options.name, source: result?.source, direct, durationMs: now() - this.#start, error: failed?.error }));
     }
     for (const { failed } of this.wants) if (failed) throw failed.error;
+  }
+
+  async #readDirectly(reader: Reader): Promise<void> {
+    const { core, options, outer, wants } = this;
+    const mark = options.l1 === false ? undefined : core.l1?.mark();
+    const hits = await race(reader.readAll(wants.map((want) => want.request.key), outer !== undefined), options.signal);
+    wants.forEach((want, i) => {
+      want.mark = mark;
+      if (hits[i]) want.takeDirect(hits[i], reader.vouchers);
+    });
   }
 
   #pending(): Want<T>[] {

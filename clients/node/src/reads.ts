@@ -14,8 +14,13 @@ import { batches, rpc, type Entry } from './wire';
 export async function get<T>(core: Core, keys: string[], options: GetOptions<T>): Promise<(Result<T | undefined> | undefined)[]> {
   const around = nesting();
   const outer = around?.apart ? undefined : around?.frame;
-  const entries: (Entry | undefined)[] = [];
-  for (const part of batches(keys.map(storedKey))) entries.push(...(await getEntries(core, part)));
+  const stored = keys.map(storedKey);
+  const hits = await core.direct?.readAll(stored, outer !== undefined);
+  const entries = stored.map((_, i) => hits?.[i]?.entry);
+  for (const key of stored.filter((_, i) => entries[i])) core.direct?.vouchers.count(key);
+  for (const part of batches([...stored.keys()].filter((i) => !entries[i]))) {
+    (await getEntries(core, part.map((i) => stored[i]))).forEach((entry, j) => (entries[part[j]] = entry));
+  }
   return entries.map((entry) => {
     if (!entry || (outer && !outer.accepts(core, entry))) return undefined;
     const result = resultOf(entry.notFound ? undefined : decode(unpack(entry.value), options.codec), entry);

@@ -4,6 +4,8 @@ import { Freshness, Outcome, type AcquireLeaseResponse } from './wire';
 
 /** Bounds a contest with a program that writes what this one cannot decode. */
 const maxRejects = 3;
+/** Makes up for rounding and the time in flight, when a lease is asked for on an entry with a known fresh time. */
+export const refreshSlackMs = 10;
 
 export type Step = 'serve' | 'serve-and-refresh' | 'rebuild' | 'pass' | 'reject' | 'wait' | 'busy' | 'failing' | 'unknown';
 

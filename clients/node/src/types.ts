@@ -186,6 +186,22 @@ export interface Invalidation {
   settleMs?: number;
 }
 
+/** The connection of an open transaction: a client of `pg`, or a connection of `mysql2/promise`. Not a pool. */
+export type Transaction = { postgres: SqlConnection } | { mysql: SqlConnection };
+
+export interface SqlConnection {
+  query(sql: string): PromiseLike<unknown>;
+}
+
+/** An invalidation that was added to a transaction. */
+export interface PendingInvalidation {
+  /**
+   * Invalidates at once, for after the commit, so that no read has to wait for the relay. A rejection need not fail
+   * the request: it means that old values may be served until the outbox is relayed.
+   */
+  send(): Promise<void>;
+}
+
 /** Tells a cache in this process what to drop, and how long to trust the rest. */
 export interface CacheEvent {
   /** Drop everything. */

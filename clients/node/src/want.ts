@@ -1,5 +1,7 @@
 import type { Answer, Request } from './asker';
 import { decode, unpack } from './codec';
+import type { DirectHit } from './direct/reader';
+import type { Vouchers } from './direct/vouchers';
 import { BusyError, CorralError, FailingError, messageOf, quote } from './errors';
 import type { Fetch } from './fetch';
 import { Task } from './job';
@@ -8,7 +10,7 @@ import type { Lease } from './leases';
 import { storedKey } from './names';
 import { legacyOf, type Legacy } from './parts';
 import { resultOf } from './result';
-import { nextStep, type Step } from './rules';
+import { drawsFrom, isDue, leadOf, nextStep, refreshSlackMs, type Step } from './rules';
 import { forever } from './settings';
 import { WaitOver, now } from './time';
 import type { Result, Source } from './types';
@@ -42,6 +44,17 @@ export class Want<T> {
     const pool = nesting ? undefined : (options.pool ?? core.settings.poolOf(key));
     const minFreshMs = options.forceRefresh ? 2 * forever : 0;
     this.request = { key: stored, pool: pool?.name, poolLimit: pool?.limit, beta: options.beta, requireFresh, minFreshMs };
+  }
+
+  /** Ends the want with a direct hit, unless that is due for an early refresh: then it is kept in reserve. */
+  takeDirect({ entry, mayRefresh }: DirectHit, vouchers: Vouchers): void {
+    const lead = leadOf(entry.rebuildMs, this.request.beta);
+    const due = mayRefresh && drawsFrom(lead, entry.freshForMs) === 0 && isDue(lead, entry.freshForMs, Math.random());
+    this.direct = this.take(entry);
+    this.#rejected = 0;
+    if (!this.direct) return;
+    if (due) this.request.minFreshMs = entry.freshForMs + vouchers.current.errorMs + refreshSlackMs;
+    else this.next = undefined;
   }
 
   /** Takes in an answer, and takes the step that follows unless that needs a loader. */

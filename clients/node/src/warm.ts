@@ -3,6 +3,7 @@ import type { Request } from './asker';
 import { Job, Task, type Recipe } from './job';
 import type { Copy } from './l1';
 import { storedKey } from './names';
+import { refreshSlackMs } from './rules';
 import { sleep } from './time';
 import { isAway } from './transport/fault';
 import { Outcome, type AcquireLeaseResponse, type Entry } from './wire';
@@ -11,8 +12,6 @@ const minPauseMs = 10;
 /** This is also how soon an invalidated key is warm again. */
 const maxPauseMs = 5000;
 const retryPauseMs = 250;
-/** Makes up for rounding and the time in flight, when a lease is asked for on an entry with a known fresh time. */
-export const refreshSlackMs = 10;
 
 export async function keepWarm<T>(recipe: Recipe<T>, key: string, signal: AbortSignal): Promise<void> {
   for (let pause = 0; await sleep(pause, signal); ) {

@@ -16,7 +16,7 @@ export class Fault extends CorralError {
   /** The request never left this process. */
   readonly unsent: boolean;
 
-  constructor(readonly status: status, details: string, scope?: Scope) {
+  constructor(readonly status: status, details: string, readonly scope = Scope.SCOPE_UNSPECIFIED) {
     const http = /^Received HTTP status code (400|411|413|414|422|431)/.exec(details)?.[1];
     super(codeOf(status, details, http), details);
     this.away = this.code === 'unavailable';

@@ -31,6 +31,8 @@ export interface Limits {
   /** How long the server may rightly take, beyond the usual. */
   waitMs?: number;
   signal?: AbortSignal;
+  /** Marks a call of the client's own upkeep, which is not traced and takes at most this long. */
+  upkeepMs?: number;
 }
 
 /** An open call. */
@@ -73,10 +75,10 @@ export class Server {
 
   call<Request, Reply>(method: Method<Request, Reply>, request: Request, limits: Limits = {}): Promise<Reply> {
     const { observer, timeoutMs } = this.dialling;
+    if (limits.upkeepMs) return this.#send(method, request, limits.upkeepMs);
     // A frozen server is caught by its probe. This limit is for one that is merely slow.
     const limitMs = this.frozen ? timeoutMs : (limits.waitMs ?? 0) + 5 * timeoutMs;
-    const send = (span?: Span) => this.#send(method, request, limitMs, limits.signal, span);
-    return method.path === rpc.vouch.path ? send() : observer.span(method.path.slice(1), { 'rpc.system': 'grpc' }, send);
+    return observer.span(method.path.slice(1), { 'rpc.system': 'grpc' }, (span) => this.#send(method, request, limitMs, limits.signal, span));
   }
 
   /** Opens a stream, and returns what closes it. A frozen server's stream stays open. */
