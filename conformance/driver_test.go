@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -33,13 +34,18 @@ func drivers(tb testbed.TB, tree string) map[string][]string {
 	if said, err := build.CombinedOutput(); err != nil {
 		tb.Fatalf("build the Go driver: %v\n%s", err, said)
 	}
-	return map[string][]string{
+	commands := map[string][]string{
 		"go": {goDriver},
 		"php": {
 			"php", "-d", "apc.enable_cli=1", "-d", "display_errors=stdout", "-d", "error_reporting=-1",
 			filepath.Join(here, "php/main.php"), filepath.Join(tree, "clients/php/autoload.php"),
 		},
 	}
+	// The first release has no Node client. `make node` builds today's.
+	if _, err := os.Stat(filepath.Join(tree, "package.json")); err == nil {
+		commands["node"] = []string{cmp.Or(os.Getenv("CORRAL_NODE"), "node"), filepath.Join(here, "node/main.mjs")}
+	}
+	return commands
 }
 
 type command map[string]any

@@ -22,7 +22,7 @@ SUITES += test-node-current
 test: test-node-current-deps
 endif
 lint: lint-node
-test-go test-faults: node
+test-go test-faults: node node-tools
 generate-deps: node-tools
 
 node: node-deps ## Build the Node client into dist/node

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Core } from './core';
 import { Lease } from './leases';
 import { millis } from './settings';
-import { WaitOver, now, sleep } from './time';
+import { WaitOver, now, race, sleep } from './time';
 import { Fault, isAway, itemsOf } from './transport/fault';
 import { checkReads } from './transport/fleet';
 import type { Server } from './transport/server';
@@ -52,18 +52,19 @@ export class Asker {
   constructor(private readonly core: Core) {}
 
   /** Asks for one key, in a call that other callers may share. */
-  async one(request: Request, until: number): Promise<Answer> {
-    if (until) return (await this.#counted([request], async () => [await this.#wait({ ...request }, until)]))[0];
+  async one(request: Request, until: number, signal?: AbortSignal): Promise<Answer> {
+    if (until) return (await this.#counted([request], async () => [await race(this.#wait({ ...request }, until), signal, until)]))[0];
     const batch = (this.#gathering ??= this.#gather());
     const id = signature(request);
     const place = batch.places.get(id) ?? batch.requests.push({ ...request }) - 1;
     batch.places.set(id, place);
-    return (await batch.answers)[place];
+    return (await race(batch.answers, signal))[place];
   }
 
   /** Asks for keys in calls of their own. Their grants take one pool slot together. */
-  many(requests: Request[], until: number, holding?: LeaseName[]): Promise<Answer[]> {
-    return until ? this.#counted(requests, (some) => this.#sendAll(some, { until, holding })) : this.core.life.during(() => this.#sendAll(requests, { until }));
+  many(requests: Request[], until: number, signal?: AbortSignal, holding?: LeaseName[]): Promise<Answer[]> {
+    if (until) return this.#counted(requests, (admitted) => race(this.#sendAll(admitted, { until, holding }), signal));
+    return race(this.core.life.during(() => this.#sendAll(requests, { until })), signal);
   }
 
   #gather() {
@@ -107,8 +108,7 @@ export class Asker {
     };
     const admitted = requests.filter(({ key }) => (this.#waiters.get(key) ?? 0) < maxWaiters);
     for (const request of admitted) add(request, 1);
-    const answers = admitted.length > 0 ? await send(admitted) : [];
-    for (const request of admitted) add(request, -1);
+    const answers = admitted.length > 0 ? await send(admitted).finally(() => admitted.forEach((request) => add(request, -1))) : [];
     return requests.map((request) => answers[admitted.indexOf(request)] ?? { error: new WaitOver(), waitedUntil: 0 });
   }
 
@@ -143,6 +143,7 @@ export class Asker {
     const { fleet, life, settings: { namespace, leaseTtlMs, maxWaiters } } = this.core;
     const requests = given.map((request) => ({ ...request, leaseTtlMs, maxWaiters, requestId: randomUUID(), waitMs: 0 }));
     let waitedUntil = until;
+    let failedWait = 0;
     let refused = false;
     const attempt = async (server: Server): Promise<Answer[]> => {
       if (until && !waitedUntil) await sleep(failedWaitPauseMs);
@@ -164,7 +165,6 @@ export class Asker {
         throw error;
       }
     };
-    let failedWait = 0;
     try {
       return await (until ? fleet.run({ waitMs: until - now() }, attempt) : fleet.read(attempt));
     } catch (error) {

@@ -9,9 +9,9 @@ import { Observer } from './observer';
 import { Permits } from './permits';
 import { settle, type Settings } from './settings';
 import { parseAddresses } from './transport/address';
-import { credentialsFor } from './transport/credentials';
 import { Fleet } from './transport/fleet';
 import { Members } from './transport/members';
+import { secureContextOf } from './transport/sockets';
 import type { Options } from './types';
 
 /** What the calls of one client share. */
@@ -34,7 +34,7 @@ export class Core {
     // Whatever can refuse an option comes before anything is started.
     const addresses = parseAddresses(address);
     const { name, token, timeoutMs, l1, maxRefreshes } = (this.settings = settle(options));
-    const credentials = credentialsFor(options.tls);
+    const secureContext = options.tls ? secureContextOf(options.tls) : undefined;
     const valkey = options.valkey?.trim() && parseUrl(options.valkey.trim());
 
     const observer = (this.observer = new Observer(options.logger ?? console, options.hooks ?? {}, options.tracerProvider));
@@ -42,7 +42,7 @@ export class Core {
     const servername = typeof options.tls === 'object' ? options.tls.servername : undefined;
     this.deployment = addresses.map((each) => JSON.stringify(each)).sort().join();
     this.life = new Life(observer);
-    this.fleet = new Fleet(new Members(addresses, { credentials, headers, timeoutMs, observer }, servername, options.lookupHost), timeoutMs, observer);
+    this.fleet = new Fleet(new Members(addresses, { secureContext, headers, timeoutMs, observer }, servername, options.lookupHost), timeoutMs, observer);
     this.leases = new Leases(this);
     this.asker = new Asker(this);
     this.refreshes = new Permits(maxRefreshes);

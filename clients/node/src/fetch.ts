@@ -110,8 +110,8 @@ export class Fetch<T> implements Recipe<T> {
     try {
       core.life.signal.throwIfAborted();
       // A call inside a loader is shared with nobody, so that the server sees every wait that could close a cycle.
-      if (wants.length === 1 && !nesting) return [await race(core.asker.one(wants[0].request, until), options.signal, until || Infinity)];
-      return await race(core.asker.many(wants.map((want) => want.request), until, nesting?.frame.holding(core)), options.signal);
+      if (wants.length === 1 && !nesting) return [await core.asker.one(wants[0].request, until, options.signal)];
+      return await core.asker.many(wants.map((want) => want.request), until, options.signal, until ? nesting?.frame.holding(core) : undefined);
     } catch (error) {
       return wants.map(() => ({ error, waitedUntil: 0 }));
     }
@@ -119,8 +119,8 @@ export class Fetch<T> implements Recipe<T> {
 
   /** Takes in a failed request, and returns whether the want must be loaded without Corral. */
   #isCutOff(want: Want<T>, { error, waitedUntil }: Answer): boolean {
+    if (want.direct && error instanceof Fault) return false;
     if (!(error instanceof Fault && (error.away || error.rejected))) want.interrupted(error);
-    else if (want.direct) return false;
     // Only a request that does not wait can tell whether Corral is away.
     else if (waitedUntil && error.away && !error.overloaded && now() < this.#until) want.next = 'ask';
     else {

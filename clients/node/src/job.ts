@@ -4,7 +4,7 @@ import { messageOf, quote } from './errors';
 import type { Lease } from './leases';
 import { storedNames } from './names';
 import { Frame, type Legacy } from './parts';
-import { millis, wirePolicy, within } from './settings';
+import { wirePolicy, within } from './settings';
 import { now, onAbort } from './time';
 import type { BatchLoader, FetchOptions, Item, Policy } from './types';
 import { Entry, FillResult, Freshness } from './wire';
@@ -53,14 +53,13 @@ export class Task<T> {
   }
 
   /** Takes in what the loader returned, and says how the lease is to end. */
-  record(value: T | undefined, options: FetchOptions<T>, frame: Frame): void {
+  record(value: T | undefined, options: FetchOptions<T>, frame: Frame, at = now()): void {
     const notFound = value === undefined;
     const usual = notFound ? { ttlMs: options.notFoundTtlMs ?? Math.min(options.ttlMs, defaultNotFoundTtlMs), jitter: options.jitter } : options;
     const policy = wirePolicy({ ...usual, ...this.times });
     const own = storedNames([...storedNames(options.tags), ...this.tags]);
     const { tags, provisionalUntil: inherited } = frame.bequeath(own);
     const provisionalUntil = Math.min(inherited, this.provisionalUntil);
-    const at = now();
     const freshUntil = Math.min(at + policy.ttlMs, provisionalUntil, options.endWithParts ? frame.freshUntil : Infinity);
     const data = frame.spoiled || this.declined || policy.ttlMs === 0 ? undefined : notFound ? Buffer.alloc(0) : encode(value, options);
     this.value = value;
@@ -71,7 +70,7 @@ export class Task<T> {
     if (frame.spoiled) this.lease.failure = 'a part of the value was stale, and could not be rebuilt';
     else if (!data) this.lease.pass = !this.#givenUp;
     else {
-      if (freshUntil < at + policy.ttlMs) policy.ttlMs = Math.max(1, millis(freshUntil - at - 1));
+      if (freshUntil < at + policy.ttlMs) policy.ttlMs = Math.max(1, Math.floor(freshUntil - at));
       this.lease.fill = { value: data, notFound, tags, inheritedTags: tags.length - own.length, policy, provisionalMs };
     }
   }
@@ -138,7 +137,9 @@ export class Job<T> {
     try {
       core.life.signal.throwIfAborted();
       const items = new Map(tasks.map((task) => [task.key, task.item(options, this.#ending.signal)]));
-      const values = new Map(await core.observer.span('corral.Load', { 'corral.cache': options.name, 'corral.keys': tasks.length }, () => frame.run(() => loader(items))));
+      const loaded = await core.observer.span('corral.Load', { 'corral.cache': options.name, 'corral.keys': tasks.length }, () => frame.run(() => loader(items)));
+      if (!(Symbol.iterator in Object(loaded))) throw new TypeError('corral: a batch loader must return a Map, or pairs of key and value');
+      const values = new Map(loaded);
       for (const task of tasks) {
         try {
           task.record(values.get(task.key), options, frame);

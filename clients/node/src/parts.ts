@@ -49,6 +49,8 @@ export class Frame {
   /** The earliest end of the parts' freshness. */
   freshUntil = Infinity;
   #provisionalUntil = Infinity;
+  /** The same, of the parts whose tags it takes. */
+  #taggedFreshUntil = Infinity;
   readonly #tags = new Set<string>();
 
   /** @param parent The loader that waits for this one. */
@@ -87,7 +89,7 @@ export class Frame {
   /** Whether the loader may build on an entry. An expired one will not do where it would leave no fresh time. */
   accepts(core: Core, entry: Entry): boolean {
     if (entry.freshness === Freshness.FRESHNESS_FRESH) return true;
-    return entry.expired && entry.freshness === Freshness.FRESHNESS_STALE && !this.requireFresh && !this.endWithParts && this.#sharesTagsWith(core);
+    return entry.expired && !this.requireFresh && !this.endWithParts && this.#sharesTagsWith(core);
   }
 
   inherit(core: Core, part: Legacy): void {
@@ -95,7 +97,10 @@ export class Frame {
     this.freshUntil = Math.min(this.freshUntil, part.freshUntil);
     this.#provisionalUntil = Math.min(this.#provisionalUntil, part.provisionalUntil);
     if (!this.#sharesTagsWith(core)) this.#provisionalUntil = Math.min(this.#provisionalUntil, part.freshUntil);
-    else for (const tag of part.tags) if (this.#tags.size <= maxTags) this.#tags.add(tag);
+    else if (part.tags.length > 0) {
+      this.#taggedFreshUntil = Math.min(this.#taggedFreshUntil, part.freshUntil);
+      for (const tag of part.tags) if (this.#tags.size <= maxTags) this.#tags.add(tag);
+    }
   }
 
   /** Returns a value's tags, the inherited ones last. One that cannot take them all lasts only as long as its parts. */
@@ -104,7 +109,7 @@ export class Frame {
     if (tags.length === own.length || (tags.length <= maxTags && Buffer.byteLength(tags.join('')) <= maxTagBytes)) {
       return { tags, provisionalUntil: this.#provisionalUntil };
     }
-    return { tags: own, provisionalUntil: Math.min(this.#provisionalUntil, this.freshUntil) };
+    return { tags: own, provisionalUntil: Math.min(this.#provisionalUntil, this.#taggedFreshUntil) };
   }
 
   #sharesTagsWith(core: Core): boolean {
@@ -117,6 +122,7 @@ export class Frame {
 }
 
 /** What an entry that arrived at a given time passes on. */
-export function legacyOf(entry: Entry, at: number, spoiled = false): Legacy {
+export function legacyOf(entry: Entry, at: number): Legacy {
+  const spoiled = entry.freshness !== Freshness.FRESHNESS_FRESH && !entry.expired;
   return { tags: entry.tags, freshUntil: at + entry.freshForMs, provisionalUntil: at + (entry.provisionalMs ?? Infinity), spoiled };
 }

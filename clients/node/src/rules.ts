@@ -42,6 +42,10 @@ export function nextStep(answer: AcquireLeaseResponse, { waitedOut, usable, spar
   }
 }
 
+/** The allowance for the clocks' drift grows with a stream's age, so it is replaced. So is one with no heartbeat. */
+export const maxStreamAgeMs = 300_000;
+export const maxSilenceMs = 3000;
+
 /** The average time before an entry's expiry at which a draw makes it due. */
 export function leadOf(rebuildMs: number, beta = 1): number {
   return Math.min(beta * rebuildMs, forever);

@@ -14,7 +14,7 @@ import { drawsFrom, isDue, leadOf, nextStep, refreshSlackMs, type Step } from '.
 import { forever } from './settings';
 import { WaitOver, now } from './time';
 import type { Result, Source } from './types';
-import { Freshness, type AcquireLeaseResponse, type Entry } from './wire';
+import type { AcquireLeaseResponse, Entry } from './wire';
 
 const defaultRetryAfterMs = 100;
 
@@ -75,7 +75,7 @@ export class Want<T> {
       request.rejectVersion = entry?.version;
       this.next = 'ask';
     } else if (step === 'wait') {
-      if (spareOnly && entry.freshness === Freshness.FRESHNESS_STALE) request.requireFresh = this.#keepsSpare = true;
+      if (spareOnly) request.requireFresh = this.#keepsSpare = true;
       this.next = 'wait';
     } else if (step === 'busy') {
       this.interrupted(new WaitOver());
@@ -93,7 +93,7 @@ export class Want<T> {
     try {
       const data = entry.notFound ? undefined : unpack(entry.value);
       this.result = resultOf((data && decode(data, options.codec)) as T, entry, source);
-      if (outer) this.legacy = legacyOf(entry, now(), !entry.expired && entry.freshness !== Freshness.FRESHNESS_FRESH || entry.freshness === Freshness.FRESHNESS_STALE_IF_ERROR);
+      if (outer) this.legacy = legacyOf(entry, now());
       if (this.mark && !source) core.l1?.admit(this.key, this.request.key, entry, data, this.result.value, options, this.mark);
       return true;
     } catch (error) {
@@ -131,6 +131,7 @@ export class Want<T> {
 
   fail(error: unknown): void {
     this.result = this.legacy = undefined;
+    this.direct = false;
     this.failed = { error };
   }
 

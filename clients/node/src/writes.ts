@@ -33,7 +33,7 @@ export async function invalidate(core: Core, what: Invalidation, signal?: AbortS
 }
 
 export function checkInvalidation(what: Invalidation) {
-  if (typeof what !== 'object' || !('keys' in what || 'tags' in what || 'all' in what) || Array.isArray(what)) {
+  if (Symbol.iterator in Object(what) || (what.keys ?? what.tags ?? what.all) === undefined) {
     throw new TypeError('corral: an invalidation needs { keys }, { tags } or { all: true }');
   }
   const settleMs = millis(within('settleMs', what.settleMs ?? 0, 0, hour));

@@ -1,12 +1,14 @@
 // Starts real servers on free ports. Whatever is started here ends with the test file's process.
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { connect } from '@corral-cache/client';
 
 export const root = fileURLToPath(new URL('../../..', import.meta.url));
@@ -96,3 +98,42 @@ export function gate() {
 export function never() {
   throw new Error('this loader must not run');
 }
+
+/** Loads a package that only the tests need. */
+export const tool = createRequire(`${root}clients/node/tools/`);
+
+/** Runs a command to its end, and resolves to its output. */
+export async function run(command, args, options = {}) {
+  return (await promisify(execFile)(command, args, { cwd: root, timeout: 200_000, ...options })).stdout.trim();
+}
+
+/** Runs a module in a process of its own, which must end by itself. It has `connect`, `sleep` and `args`. */
+export function script(body, ...args) {
+  const prelude = `import { connect } from '@corral-cache/client'; import { setTimeout as sleep } from 'node:timers/promises'; const args = process.argv.slice(1);`;
+  return run(process.execPath, ['--input-type=module', '--eval', prelude + body, ...args], { timeout: 30_000 });
+}
+
+/** Sums a server's metric over the series that match. */
+export async function metric(server, pattern) {
+  const lines = (await (await fetch(`http://${server.admin}/metrics`)).text()).split('\n');
+  return lines.filter((line) => line[0] !== '#' && pattern.test(line)).reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+}
+
+/** Opens a client with direct reads. Its `read` fetches a key, and says whether that was a direct hit. */
+export function openDirect(t, address, url, options = {}) {
+  let direct;
+  const client = open(t, address, { valkey: url, hooks: { fetch: (stats) => (direct = stats.direct) }, ...options });
+  client.read = async (key, loader = never) => ({ value: await client.fetch(key, hour, loader), direct });
+  client.readsDirectly = (key, loader) => eventually(async () => (await client.read(key, loader)).direct, 60_000);
+  return client;
+}
+
+/** Makes a certificate for localhost that is its own authority, and returns its files. */
+export async function certificate() {
+  const [cert, key] = ['cert.pem', 'key.pem'].map((name) => join(scratch(), name));
+  await run('openssl', ['req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-days', '2',
+    '-subj', '/CN=localhost', '-addext', 'subjectAltName=DNS:localhost', '-out', cert, '-keyout', key]);
+  return { cert, key };
+}
+
+export const command = (port, ...words) => run('valkey-cli', ['-h', '127.0.0.1', '-p', port, ...words]);

@@ -1,12 +1,16 @@
-import { Client, Metadata, connectivityState, type ChannelCredentials, type ChannelOptions, type ServiceError } from '@grpc/grpc-js';
+import { Client, Metadata, connectivityState, type ChannelOptions, type ServiceError } from '@grpc/grpc-js';
+import type { SecureContext } from 'node:tls';
 import { traceparent, type Observer } from '../observer';
 import { afterAwake, now, onAbort } from '../time';
 import type { Span } from '../types';
 import { rpc, type Method } from '../wire';
 import { callFault, unavailable, type Fault } from './fault';
+import { Sockets } from './sockets';
 
 /** How long a server that failed a call is tried last. */
 const shunMs = 1000;
+/** This is also how many timeouts a new connection has for its handshake. */
+const probesPerDial = 5;
 
 // There are no keepalive pings and no deadlines: their timers would blame the server for a blocked event loop.
 const channelOptions: ChannelOptions = {
@@ -21,7 +25,7 @@ const channelOptions: ChannelOptions = {
 };
 
 export interface Dialling {
-  credentials: ChannelCredentials;
+  secureContext?: SecureContext;
   headers: Record<string, string>;
   timeoutMs: number;
   observer: Observer;
@@ -47,12 +51,16 @@ export class Server {
   probing = false;
   #client: Client;
   #failedAt = -Infinity;
+  #failedProbes = 0;
   #answers = 0;
   #answersSeen = 0;
+  #closed = false;
   readonly #open = new Set<Open>();
+  readonly #sockets: Sockets;
 
   /** @param authority The name that TLS verifies. */
   constructor(readonly target: string, private readonly authority: string, private readonly dialling: Dialling) {
+    this.#sockets = new Sockets(authority.replace(/^\[|\]?(:\d+)?$/g, ''), dialling.secureContext);
     this.#client = this.#dial();
   }
 
@@ -107,8 +115,10 @@ export class Server {
   }
 
   close(): void {
+    this.#closed = true;
     for (const open of this.#open) open.cancel();
     this.#client.close();
+    this.#sockets.destroy();
   }
 
   get #state(): connectivityState {
@@ -116,11 +126,7 @@ export class Server {
   }
 
   #dial(): Client {
-    return new Client(this.target, this.dialling.credentials, {
-      ...channelOptions,
-      'grpc.default_authority': this.authority,
-      'grpc.ssl_target_name_override': this.authority.replace(/^\[|\]?(:\d+)?$/g, ''),
-    });
+    return new Client(this.target, this.#sockets, { ...channelOptions, 'grpc.default_authority': this.authority });
   }
 
   /** Calls that are under way keep the old connection. */
@@ -139,6 +145,7 @@ export class Server {
   #send<Request, Reply>(method: Method<Request, Reply>, request: Request, limitMs: number, signal?: AbortSignal, span?: Span) {
     return new Promise<Reply>((resolve, reject) => {
       signal?.throwIfAborted();
+      if (this.#closed) throw unavailable(`${this.target} is no longer used`);
       const finish = () => {
         stopTimer();
         stopListening();
@@ -171,12 +178,14 @@ export class Server {
     await this.#send(rpc.probe, undefined, timeoutMs).catch(() => undefined);
     this.probing = false;
     const wasFrozen = this.frozen;
-    if (this.#state === connectivityState.SHUTDOWN) return;
+    if (this.#closed) return;
     this.frozen = this.#answers === before;
-    if (this.frozen && wasFrozen) {
+    if (this.frozen && !this.busy && ++this.#failedProbes % probesPerDial === 0) {
       // Its host may have vanished, and TCP takes minutes to find that out.
+      this.#sockets.destroy();
       this.#redial();
-    } else if (this.frozen) {
+    }
+    if (this.frozen && !wasFrozen) {
       observer.warn(`${this.target} has not answered for ${timeoutMs} ms`);
       for (const open of [...this.#open]) open.frozen();
     }
