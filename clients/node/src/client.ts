@@ -61,6 +61,7 @@ export class Client {
 
   /** Like `fetchMany`, but also tells where each value came from and how old it is. */
   async fetchManyResults<T>(keys: Iterable<string>, options: FetchOptions<NoInfer<T>>, loader: BatchLoader<T>): Promise<Map<string, Result<T>>> {
+    checkFetch(options, loader);
     const results = new Map(distinct(keys).map((key) => [key, this.#copy(key, options, loader, true)?.result<T>()]));
     const fetch = new Fetch(this.#core, [...results.keys()].filter((key) => !results.get(key)), options, loader, true);
     await this.#call(options, () => this.#core.observer.span('corral.FetchMany', { 'corral.cache': options.name, 'corral.keys': results.size }, () => fetch.run()));

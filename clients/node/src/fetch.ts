@@ -3,9 +3,7 @@ import type { Core } from './core';
 import type { Reader } from './direct/reader';
 import { Job, type Recipe, type Task } from './job';
 import type { Lease } from './leases';
-import { storedNames } from './names';
 import { nesting, type Frame } from './parts';
-import { checkFetch } from './settings';
 import { now, race } from './time';
 import { Fault } from './transport/fault';
 import type { BatchLoader, FetchOptions, Loader } from './types';
@@ -32,8 +30,6 @@ export class Fetch<T> implements Recipe<T> {
   readonly #until: number;
 
   constructor(readonly core: Core, keys: string[], readonly options: FetchOptions<T>, readonly loader: BatchLoader<T>, private readonly batch: boolean) {
-    checkFetch(options, loader);
-    if (options.tags) storedNames(options.tags);
     this.requireFresh = Boolean(options.requireFresh || options.forceRefresh || this.outer?.requireFresh);
     this.#until = this.#start + (options.waitMs ?? core.settings.waitMs);
     this.wants = keys.map((key) => new Want(this, key));
@@ -56,7 +52,9 @@ export class Fetch<T> implements Recipe<T> {
   async #readDirectly(reader: Reader): Promise<void> {
     const { core, options, outer, wants } = this;
     const mark = options.l1 === false ? undefined : core.l1?.mark();
-    const hits = await race(reader.readAll(wants.map((want) => want.request.key), outer !== undefined), options.signal);
+    const hits = wants.length === 1
+      ? [await race(reader.read(wants[0].request.key, outer !== undefined), options.signal)]
+      : await race(reader.readAll(wants.map((want) => want.request.key), outer !== undefined), options.signal);
     wants.forEach((want, i) => {
       want.mark = mark;
       if (hits[i]) want.takeDirect(hits[i], reader.vouchers);

@@ -1,7 +1,7 @@
 // Checks what callers pass, and fills in the defaults.
 import { hostname } from 'node:os';
 import { quote } from './errors';
-import { maxNameBytes } from './names';
+import { distinct, maxNameBytes, storedKey } from './names';
 import type { FetchOptions, L1Options, Options, Policy, Pool, PutOptions } from './types';
 
 export const forever = 10 * 365 * 24 * 3_600_000;
@@ -66,6 +66,7 @@ export function checkFetch<T>(options: FetchOptions<T>, loader: unknown): void {
   if (options.beta !== undefined) within('beta', options.beta, 0, Number.MAX_VALUE);
   if (options.waitMs !== undefined) within('waitMs', options.waitMs, 0, maxWaitMs);
   if (options.pool) checkPool(options.pool);
+  if (options.tags) distinct(options.tags).forEach(storedKey);
   if (typeof loader !== 'function') throw new TypeError('corral: the loader must be a function');
 }
 
