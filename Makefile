@@ -144,5 +144,6 @@ compat-deps:
 # The PHP and Node clients add their own prerequisites to test, lint and generate.
 -include clients/php/php.mk
 -include clients/node/node.mk
+-include clients/node/test/next/next.mk
 -include bench/bench.mk
 -include deploy/deploy.mk

@@ -11,6 +11,7 @@ export default defineConfig(
     languageOptions: { globals: globals.node },
     rules: { eqeqeq: 'error', 'prefer-const': 'error', 'no-var': 'error', complexity: ['error', 24] },
   },
+  { files: ['clients/node/test/next/apps/**/*.js'], languageOptions: { parserOptions: { ecmaFeatures: { jsx: true } } } },
   {
     files: ['clients/node/src/**/*.ts'],
     extends: [ts.configs.strictTypeChecked],

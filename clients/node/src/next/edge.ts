@@ -1,0 +1,19 @@
+// Next.js also bundles the handlers for the edge runtime, which has no sockets. There they cache nothing.
+
+import type { Handlers } from './index';
+
+const nothing = () => Promise.resolve(undefined);
+
+function refuse(tags: string | string[]): Promise<void> {
+  return tags.length === 0 ? nothing() : Promise.reject(new Error('corral: the edge runtime cannot invalidate; use the Node.js runtime'));
+}
+
+export const handlers: Handlers = {
+  cacheHandler: class {
+    get = () => Promise.resolve(null);
+    set = nothing;
+    revalidateTag = refuse;
+    resetRequestCache = () => undefined;
+  },
+  useCacheHandler: { get: nothing, set: nothing, refreshTags: nothing, getExpiration: () => Promise.resolve(Infinity), updateTags: refuse },
+};

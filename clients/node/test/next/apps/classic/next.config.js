@@ -1,0 +1,4 @@
+module.exports = {
+  cacheHandler: require.resolve('@corral-cache/client/next/isr'),
+  experimental: { cpus: 1 },
+};

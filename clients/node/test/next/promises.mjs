@@ -1,0 +1,161 @@
+// What every kind of cached thing must do on two instances.
+
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { eventually } from './site.mjs';
+
+/** Time for a request to reach the origin if nothing stops it. A busy machine can only hide a fault. */
+export const reachMs = 400;
+
+/** Fails unless the work ends well before the handlers' 10 s wait does. */
+export async function promptly(work) {
+  const began = Date.now();
+  const result = await work;
+  assert.ok(Date.now() - began < 7000, `took ${Date.now() - began} ms`);
+  return result;
+}
+
+export function everywhere(fleet, path, times = 1) {
+  return Promise.all([fleet.a, fleet.b].flatMap((instance) => Array.from({ length: times }, () => instance.read(path))));
+}
+
+export async function assertEverywhere(fleet, path, text, times = 1) {
+  assert.deepEqual(await everywhere(fleet, path, times), Array(2 * times).fill(text));
+}
+
+export function untilEverywhere(fleet, path, text) {
+  return eventually(`${path} is ${text}`, async () => (await everywhere(fleet, path)).every((got) => got === text));
+}
+
+/** Declares the tests for the things at `prefix`/NAME. Without `tagged`, only their path invalidates them. */
+export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
+  let count = 0;
+  const fresh = (kind = 'plain') => {
+    const item = fleet.origin.name(`${kind}${prefix.replaceAll('/', '-')}-${count++}`);
+    const path = `${prefix}/${item.name}`;
+    return { item, path, tag: tagged ? item.name : `_N_T_${path}` };
+  };
+  const cached = async (kind) => {
+    const made = fresh(kind);
+    assert.equal(await fleet.a.read(made.path), 'old');
+    assert.equal(await fleet.b.read(made.path), 'old');
+    made.item.text = 'new';
+    return made;
+  };
+  const refreshesOnce = async ({ item, path }) => {
+    const open = item.hold();
+    await promptly(assertEverywhere(fleet, path, 'old', 3));
+    await sleep(reachMs);
+    await promptly(assertEverywhere(fleet, path, 'old'));
+    open();
+    await untilEverywhere(fleet, path, 'new');
+    assert.equal(item.calls, 2);
+  };
+
+  test(`${prefix}: cold, it is rendered once`, async () => {
+    const { item, path } = fresh();
+    const open = item.hold();
+    const reads = assertEverywhere(fleet, path, 'old', 4);
+    await eventually('the origin is called', () => item.calls > 0);
+    await sleep(reachMs);
+    open();
+    await reads;
+    await assertEverywhere(fleet, path, 'old');
+    assert.equal(item.calls, 1);
+  });
+
+  test(`${prefix}: expired, it is served while one instance refreshes it`, async () => {
+    const made = await cached('brief');
+    await sleep(2100);
+    await refreshesOnce(made);
+  });
+
+  test(`${prefix}: a soft invalidation from Go leaves it to be served while one instance refreshes it`, async () => {
+    const made = await cached(prefix === '/page' ? 'lasting' : undefined);
+    await fleet.deployment.corral('invalidate', '--soft', '--tag', made.tag);
+    await refreshesOnce(made);
+  });
+
+  test(`${prefix}: revalidateTag and revalidatePath have reached the other instance when they answer`, async () => {
+    const { item, path, tag } = await cached();
+    for (const [text, what] of Object.entries({ byTag: { tag }, byPath: { path } })) {
+      item.text = text;
+      await fleet.a.revalidate(what);
+      assert.equal(await fleet.b.read(path), text);
+      assert.equal(await fleet.a.read(path), text);
+    }
+    assert.equal(item.calls, 3);
+  });
+
+  test(`${prefix}: a render that an invalidation overtook is not stored`, async () => {
+    const { item, path, tag } = fresh();
+    const open = item.hold();
+    const overtaken = fleet.a.read(path);
+    await eventually('the origin is called', () => item.calls > 0);
+    item.text = 'new';
+    await fleet.deployment.corral('invalidate', '--tag', tag);
+    open();
+    assert.equal(await overtaken, 'old');
+    await assertEverywhere(fleet, path, 'new');
+  });
+
+  test(`${prefix}: a render that fails passes its lease on`, async () => {
+    const { item, path } = fresh();
+    const open = item.hold();
+    Object.assign(item, { failing: true, text: 'error' });
+    const failed = fleet.a.read(path);
+    await eventually('the origin is called', () => item.calls > 0);
+    Object.assign(item, { failing: false, text: 'new' });
+    const waiting = fleet.b.read(path);
+    await sleep(reachMs);
+    open();
+    assert.equal(await promptly(waiting), 'new');
+    await failed;
+    await assertEverywhere(fleet, path, 'new');
+  });
+
+  test(`${prefix}: a refresh that fails does not make the old value new`, async () => {
+    const { item, path, tag } = await cached();
+    item.failing = true;
+    await fleet.deployment.corral('invalidate', '--soft', '--tag', tag);
+    assert.equal(await fleet.b.read(path), 'old');
+    await eventually('the origin is called', () => item.calls > 1);
+    item.failing = false;
+    await eventually('the other instance refreshes it', async () => (await fleet.a.read(path)) === 'new');
+  });
+}
+
+/** Declares the tests for the data at `prefix`/NAME, which `prefix`/NAME/other reads too. */
+export function followsEachPath(fleet, prefix) {
+  test(`${prefix}: revalidatePath reaches data that another path stored`, async () => {
+    const item = fleet.origin.name(`shared${prefix.replaceAll('/', '-')}`);
+    const path = `${prefix}/${item.name}`;
+    assert.equal(await fleet.a.read(path), 'old');
+    item.text = 'new';
+    await assertEverywhere(fleet, `${path}/other`, 'old');
+    await fleet.a.revalidate({ path: `${path}/other` });
+    assert.equal(await fleet.b.read(`${path}/other`), 'new');
+    await assertEverywhere(fleet, path, 'new');
+    assert.equal(item.calls, 2);
+  });
+}
+
+/** Declares a test that what is at `outer`/NAME is not built from stale data at `inner`/NAME. */
+export function buildsOnFreshParts(fleet, outer, inner) {
+  test(`${outer}: it is not built from a part that another instance is refreshing`, async () => {
+    const item = fleet.origin.name(`part${outer.replaceAll('/', '-')}`);
+    assert.equal(await fleet.a.read(`${inner}/${item.name}`), 'old');
+    await fleet.b.read(`${inner}/${item.name}`);
+    item.text = 'new';
+    await fleet.deployment.corral('invalidate', '--soft', '--tag', item.name);
+    const open = item.hold();
+    assert.equal(await fleet.a.read(`${inner}/${item.name}`), 'old');
+    const built = fleet.b.read(`${outer}/${item.name}`);
+    await sleep(reachMs);
+    open();
+    assert.equal(await built, 'new');
+    await assertEverywhere(fleet, `${outer}/${item.name}`, 'new');
+    assert.equal(item.calls, 2);
+  });
+}
