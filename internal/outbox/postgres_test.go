@@ -1,15 +1,47 @@
 package outbox_test
 
 import (
+	"context"
+	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/corral-cache/corral/internal/outbox"
 	"github.com/corral-cache/corral/internal/testbed"
 )
 
 func onPostgres(t *testing.T) *app {
 	t.Parallel()
 	return newApp(t, testbed.SharedDatabase(t, testbed.Postgres))
+}
+
+type queryCounter struct{ atomic.Int64 }
+
+func (c *queryCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	c.Add(1)
+	return ctx
+}
+
+func (*queryCounter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestAnIdleRelayMakesAtMostTwentyQueriesASecond(t *testing.T) {
+	a := onPostgres(t)
+	a.Must("INSERT INTO corral_outbox (kind, due_ms) VALUES ('set aside', NULL)")
+	config, err := pgx.ParseConfig(a.URL())
+	must(t, err)
+	var queries queryCounter
+	config.Tracer = &queries
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	outbox.NewRelay(outbox.Postgres(stdlib.OpenDB(*config), ""), nil, slog.New(slog.DiscardHandler)).Run(ctx, &cache{})
+	if count := queries.Load(); count == 0 || count > 40 {
+		t.Errorf("%d queries in 2 s", count)
+	}
 }
 
 func TestTruncateInvalidatesItsRowsOrElseTheNamespace(t *testing.T) {
