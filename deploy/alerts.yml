@@ -1,8 +1,14 @@
+# Kubernetes gives every series the pod's `namespace`, and Prometheus then renames Corral's own to
+# `exported_namespace`. So each rule groups by both: Corral's namespaces stay apart under any
+# scrape, and so do installations in different Kubernetes namespaces.
 groups:
   - name: corral
     rules:
       - alert: CorralDown
-        expr: absent(corral_ready == 1)
+        # The first part keeps one healthy installation from hiding the outage of another.
+        expr: |
+          (group by (namespace) (last_over_time(corral_ready[1h])) unless on (namespace) corral_ready == 1)
+            or on () absent(corral_ready == 1)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -14,7 +20,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use its store. Its /readyz and its log say why."
       - alert: CorralShardAway
-        expr: max by (shard, has) (corral_shard_away)
+        expr: max by (namespace, shard, has) (corral_shard_away)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -30,7 +36,12 @@ groups:
         annotations:
           summary: A primary came back from a snapshot, and {{ $labels.instance }} emptied its part of the cache. The log names it.
       - alert: CorralInvalidationsFail
-        expr: sum(rate(corral_requests_total{method="Invalidate",code=~"Unavailable|ResourceExhausted|Internal"}[5m])) > 0
+        # The second part is for the first failures: their series begins with them, so it has no rate.
+        expr: |
+          group by (namespace) (
+            rate(corral_requests_total{method="Invalidate",code=~"Unavailable|ResourceExhausted|Internal"}[5m]) > 0
+              or (corral_requests_total{method="Invalidate",code=~"Unavailable|ResourceExhausted|Internal"} > 0 unless corral_requests_total offset 5m)
+          )
         labels: {severity: critical}
         annotations:
           summary: Invalidations failed. Old values stay fresh unless their callers repeat them.
@@ -47,53 +58,57 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} hears no events, so its clients' L1 is off. Run corral doctor."
       - alert: CorralStoreSlow
-        expr: histogram_quantile(0.99, sum by (le) (rate(corral_store_duration_seconds_bucket{operation="load"}[5m]))) > 0.1
+        expr: histogram_quantile(0.99, sum by (namespace, le) (rate(corral_store_duration_seconds_bucket{operation="load"}[5m]))) > 0.1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: One read in a hundred takes the store over 100 ms.
       - alert: CorralRebuildsFail
         expr: |
-          sum by (namespace) (rate(corral_rebuild_failures_total[5m]))
-            / sum by (namespace) (rate(corral_outcomes_total{outcome="granted"}[5m])) > 0.1
+          sum by (namespace, exported_namespace) (rate(corral_rebuild_failures_total[5m]))
+            / sum by (namespace, exported_namespace) (rate(corral_outcomes_total{outcome="granted"}[5m])) > 0.1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Over a tenth of the rebuilds in {{ $labels.namespace }} fail. corral inspect shows a key's last failure.
+          summary: >-
+            Over a tenth of the rebuilds in {{ or $labels.exported_namespace $labels.namespace }} fail. corral inspect shows a key's last failure.
       - alert: CorralCallersGetNothing
         expr: |
-          sum by (namespace) (rate(corral_outcomes_total{outcome=~"busy|failing"}[5m]))
-            / sum by (namespace) (rate(corral_outcomes_total[5m])) > 0.01
+          sum by (namespace, exported_namespace) (rate(corral_outcomes_total{outcome=~"busy|failing"}[5m]))
+            / sum by (namespace, exported_namespace) (rate(corral_outcomes_total[5m])) > 0.01
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Over 1% of the requests in {{ $labels.namespace }} get no value. Run corral top.
+          summary: >-
+            Over 1% of the requests in {{ or $labels.exported_namespace $labels.namespace }} get no value. Run corral top.
       - alert: CorralPoolFull
-        expr: max by (namespace, pool) (corral_pool_slots / corral_pool_limit) >= 1
+        expr: max by (namespace, exported_namespace, pool) (corral_pool_slots / corral_pool_limit) >= 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Pool {{ $labels.pool }} has been full for 10 minutes.
+          summary: >-
+            Pool {{ $labels.pool }} of {{ or $labels.exported_namespace $labels.namespace }} has been full for 10 minutes.
       - alert: CorralLedgerTurnsOver
-        expr: min by (namespace) (corral_ledger_turnover_seconds) < 3600
+        expr: min by (namespace, exported_namespace) (corral_ledger_turnover_seconds) < 3600
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The tag ledger of {{ $labels.namespace }} turns over within an hour, which ends tagged values that are rarely read. Raise --ledger-size.
+          summary: >-
+            The tag ledger of {{ or $labels.exported_namespace $labels.namespace }} turns over within an hour, which ends tagged values that are rarely read. Raise --ledger-size.
       - alert: CorralOutboxLate
-        expr: max by (database) (corral_outbox_oldest_row_age_seconds) > 60
+        expr: max by (namespace, database) (corral_outbox_oldest_row_age_seconds) > 60
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: Invalidations have waited in the outbox of {{ $labels.database }} for over a minute, so old values are served. Run corral doctor.
       - alert: CorralOutboxAway
-        expr: max by (database) (corral_outbox_up) == 0
+        expr: max by (namespace, database) (corral_outbox_up) == 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No server can relay the outbox of {{ $labels.database }}. Run corral doctor.
       - alert: CorralOutboxRowsSetAside
-        expr: max by (database) (corral_outbox_set_aside_rows) > 0
+        expr: max by (namespace, database) (corral_outbox_set_aside_rows) > 0
         labels: {severity: warning}
         annotations:
           summary: Rows in the outbox of {{ $labels.database }} are set aside, and invalidated nothing. Run corral outbox status.

@@ -72,3 +72,94 @@ tests:
           - {labels: '{alertname="CorralOutboxAway",database="d"}', value: 1}
           - {labels: '{alertname="CorralOutboxLate",database="e"}', value: 1}
           - {labels: '{alertname="CorralOutboxRowsSetAside",database="e"}', value: 1}
+  - name: a busy, healthy namespace does not hide a failing one
+    interval: 1m
+    input_series:
+      - {series: 'corral_rebuild_failures_total{namespace="shop",cause="reported"}', values: 0+2x20}
+      - {series: 'corral_outcomes_total{namespace="shop",outcome="granted"}', values: 0+10x20}
+      - {series: 'corral_outcomes_total{namespace="shop",outcome="busy"}', values: 0+1x20}
+      - {series: 'corral_rebuild_failures_total{namespace="blog",cause="reported"}', values: 0x20}
+      - {series: 'corral_outcomes_total{namespace="blog",outcome="granted"}', values: 0+1000x20}
+      - {series: 'corral_pool_slots{namespace="shop",pool="db"}', values: 4x20}
+      - {series: 'corral_pool_limit{namespace="shop",pool="db"}', values: 4x20}
+      - {series: 'corral_pool_slots{namespace="blog",pool="db"}', values: 1x20}
+      - {series: 'corral_pool_limit{namespace="blog",pool="db"}', values: 4x20}
+      - {series: 'corral_ledger_turnover_seconds{namespace="shop"}', values: 600x20}
+      - {series: 'corral_ledger_turnover_seconds{namespace="blog"}', values: 86400x20}
+    alert_rule_test:
+      - alertname: CorralRebuildsFail
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop}
+            exp_annotations: {summary: "Over a tenth of the rebuilds in shop fail. corral inspect shows a key's last failure."}
+      - alertname: CorralCallersGetNothing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop}
+            exp_annotations: {summary: "Over 1% of the requests in shop get no value. Run corral top."}
+      - alertname: CorralPoolFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, pool: db}
+            exp_annotations: {summary: "Pool db of shop has been full for 10 minutes."}
+      - alertname: CorralLedgerTurnsOver
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop}
+            exp_annotations: {summary: "The tag ledger of shop turns over within an hour, which ends tagged values that are rarely read. Raise --ledger-size."}
+  - name: nor does it under Kubernetes' own namespace label
+    interval: 1m
+    input_series:
+      - {series: 'corral_rebuild_failures_total{namespace="prod",exported_namespace="shop",cause="reported"}', values: 0+2x20}
+      - {series: 'corral_outcomes_total{namespace="prod",exported_namespace="shop",outcome="granted"}', values: 0+10x20}
+      - {series: 'corral_outcomes_total{namespace="prod",exported_namespace="shop",outcome="busy"}', values: 0+1x20}
+      - {series: 'corral_rebuild_failures_total{namespace="prod",exported_namespace="blog",cause="reported"}', values: 0x20}
+      - {series: 'corral_outcomes_total{namespace="prod",exported_namespace="blog",outcome="granted"}', values: 0+1000x20}
+      - {series: 'corral_pool_slots{namespace="prod",exported_namespace="shop",pool="db"}', values: 4x20}
+      - {series: 'corral_pool_limit{namespace="prod",exported_namespace="shop",pool="db"}', values: 4x20}
+      - {series: 'corral_pool_slots{namespace="prod",exported_namespace="blog",pool="db"}', values: 1x20}
+      - {series: 'corral_pool_limit{namespace="prod",exported_namespace="blog",pool="db"}', values: 4x20}
+      - {series: 'corral_ledger_turnover_seconds{namespace="prod",exported_namespace="shop"}', values: 600x20}
+      - {series: 'corral_ledger_turnover_seconds{namespace="prod",exported_namespace="blog"}', values: 86400x20}
+    alert_rule_test:
+      - alertname: CorralRebuildsFail
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: prod, exported_namespace: shop}
+            exp_annotations: {summary: "Over a tenth of the rebuilds in shop fail. corral inspect shows a key's last failure."}
+      - alertname: CorralCallersGetNothing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: prod, exported_namespace: shop}
+            exp_annotations: {summary: "Over 1% of the requests in shop get no value. Run corral top."}
+      - alertname: CorralPoolFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: prod, exported_namespace: shop, pool: db}
+            exp_annotations: {summary: "Pool db of shop has been full for 10 minutes."}
+      - alertname: CorralLedgerTurnsOver
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: prod, exported_namespace: shop}
+            exp_annotations: {summary: "The tag ledger of shop turns over within an hour, which ends tagged values that are rarely read. Raise --ledger-size."}
+  - name: a healthy installation does not hide one whose pods are gone
+    interval: 1m
+    input_series:
+      - {series: 'corral_ready{namespace="staging",instance="a"}', values: 1x20}
+      - {series: 'corral_ready{namespace="prod",instance="b"}', values: 1x5 stale}
+      - {series: 'corral_ready{namespace="prod",instance="c"}', values: 1x10 stale}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="CorralDown",namespace="prod"}', value: 1}]
+  - name: no server at all is an outage
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="CorralDown",alertstate="firing"})', eval_time: 2m, exp_samples: [{labels: '{}', value: 1}]}
+  - name: the first invalidations to fail are raised, although their counter never rises again
+    interval: 1m
+    input_series:
+      - {series: 'corral_requests_total{method="Invalidate",code="Unavailable"}', values: _x10 3x20}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="CorralInvalidationsFail"})', eval_time: 12m, exp_samples: [{labels: '{}', value: 1}]}
+      - {expr: 'ALERTS{alertname="CorralInvalidationsFail"}', eval_time: 20m, exp_samples: []}

@@ -17,6 +17,9 @@ dist: ## Build static binaries for Linux and macOS into dist/
 SUITES += test-alerts
 test: $(PROMTOOL)
 test-modules: test-browser-deps
+ifdef SLOW
+test-deps: $(TOOLS)/bin/prometheus
+endif
 
 test-alerts: $(PROMTOOL) ## Check and test the alert rules
 	"$(PROMTOOL)" check rules deploy/alerts.yml
@@ -25,5 +28,5 @@ test-alerts: $(PROMTOOL) ## Check and test the alert rules
 test-browser-deps:
 	@command -v chromium >/dev/null || $(INSTALL) debian chromium
 
-$(TOOLS)/bin/promtool:
+$(TOOLS)/bin/promtool $(TOOLS)/bin/prometheus:
 	@$(INSTALL) promtool
