@@ -116,7 +116,7 @@ func (d *Database) Run(ctx context.Context, statements []string) error {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // It has no effect after the commit.
-	for _, statement := range append([]string{d.limitLockWait()}, statements...) {
+	for _, statement := range append([]string{d.beginChange()}, statements...) {
 		if _, err := tx.ExecContext(ctx, statement); err != nil {
 			return err
 		}

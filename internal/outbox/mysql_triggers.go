@@ -31,7 +31,7 @@ func (m mysql) table(ctx context.Context, db querier, schema, name string) ([]ta
 }
 
 func (m mysql) columns(ctx context.Context, db querier, t table) ([]column, error) {
-	return collect(ctx, db, `SELECT column_name, CASE WHEN data_type LIKE '%binary' OR data_type LIKE '%blob' THEN '`+classBytes+`'
+	return collect(ctx, db, `SELECT column_name, CASE WHEN data_type REGEXP 'binary|blob|geom|line|point|polygon|vector' THEN '`+classBytes+`'
 WHEN data_type = 'bit' OR column_type LIKE '%zerofill' THEN 'number' ELSE data_type END
 FROM information_schema.columns WHERE `+m.myTable("table_", t.schema, t.name)+" ORDER BY ordinal_position", columnFields)
 }
@@ -57,7 +57,7 @@ func (m mysql) cautions(ctx context.Context, db querier, t table) ([]string, err
 	return cautions, err
 }
 
-func (mysql) limitLockWait() string {
+func (mysql) beginChange() string {
 	return fmt.Sprintf("SET lock_wait_timeout = %d", int(lockTime.Seconds()))
 }
 
@@ -96,16 +96,19 @@ func (m mysql) value(t table, row string, piece part) string {
 	return "CAST(" + text + " AS BINARY)"
 }
 
+// lostColumnErrors are those of a column that was dropped or renamed, and of a value that its
+// former type's conversion refuses. A lock's timeout or a deadlock must still reach the writer.
+const lostColumnErrors = "1054, 1292, 1300, 1366, 3854"
+
 // body is a trigger that reads the rows NEW, OLD or both. Each INSERT is of one row of
 // VALUES, since any other form locks MariaDB's counter until the application's statement ends.
-// Error 1054 is a column that was dropped or renamed.
 func (m mysql) body(t table, tracking Tracking, outbox string, rows []string) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "BEGIN\n  DECLARE tracking LONGBLOB DEFAULT '%s';\n  DECLARE name_0, name_1 LONGBLOB;\n", tracking.mark())
 	targets, _ := tracking.targets() // Track has checked them.
 	for _, target := range targets {
 		insert := fmt.Sprintf("INSERT INTO %s (namespace, kind, name, %%s) VALUES (%s, '%s', ", strings.ReplaceAll(outbox, "%", "%%"), m.text(tracking.Namespace), target.kind)
-		fmt.Fprintf(&b, "  BEGIN\n    DECLARE EXIT HANDLER FOR 1054 "+insert+"%s, NULL, %s);\n", "due_ms, problem", m.text(target.template), m.text(lostColumn(t)))
+		fmt.Fprintf(&b, "  BEGIN\n    DECLARE EXIT HANDLER FOR "+lostColumnErrors+" "+insert+"%s, NULL, %s);\n", "due_ms, problem", m.text(target.template), m.text(lostColumn(t)))
 		for i, row := range rows {
 			fmt.Fprintf(&b, "    SET name_%d = CONCAT(%s);\n", i, joined(target.parts, ", ", func(p part) string { return m.value(t, row, p) }))
 			condition := []string{"LENGTH(name_0) > 0", "LENGTH(name_1) > 0 AND NOT (name_1 <=> name_0)"}[i]

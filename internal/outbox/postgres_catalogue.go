@@ -36,7 +36,7 @@ func (p postgres) table(ctx context.Context, db querier, schema, name string) ([
 // pgColumns is a table's columns a, and their types y. A domain has the output function of its base type.
 const (
 	pgColumns = "pg_attribute a JOIN pg_type y ON y.oid = a.atttypid WHERE a.attnum > 0 AND NOT a.attisdropped AND a.attrelid = "
-	pgClass   = "CASE y.typoutput WHEN 'byteaout'::regproc THEN '" + classBytes + "' ELSE '' END"
+	pgClass   = "CASE y.typoutput WHEN 'byteaout'::regproc THEN '" + classBytes + "' WHEN 'inet_out'::regproc THEN 'inet' ELSE '' END"
 )
 
 func (p postgres) columns(ctx context.Context, db querier, t table) ([]column, error) {
@@ -83,6 +83,7 @@ func (postgres) cautions(_ context.Context, _ querier, t table) ([]string, error
 	return nil, nil
 }
 
-func (postgres) limitLockWait() string {
-	return fmt.Sprintf("SET LOCAL lock_timeout = %d", lockTime.Milliseconds())
+// Commands take turns, because two that make the same table or function at once collide in the catalogue.
+func (postgres) beginChange() string {
+	return fmt.Sprintf("SET LOCAL lock_timeout = %d; SELECT pg_advisory_xact_lock(hashtext('corral_outbox'))", lockTime.Milliseconds())
 }

@@ -44,7 +44,7 @@ BEGIN
   ELSE
     source := CASE TG_OP WHEN 'INSERT' THEN 'TABLE corral_new' WHEN 'DELETE' THEN 'TABLE corral_old' ELSE 'TABLE corral_old UNION ALL TABLE corral_new' END;
   END IF;
-  EXECUTE @insert || source || ') r, LATERAL (VALUES ' || array_to_string(names, ', ') || ') v (kind, name, bytes, problem) WHERE name <> '''' OR bytes <> '''') n'
+  EXECUTE @insert || source || ') r, LATERAL (VALUES ' || array_to_string(names, ', ') || ') v (kind, name, bytes, problem) WHERE v.name <> '''' OR v.bytes <> '''') n'
     USING OLD, NEW, last_id;
   GET DIAGNOSTICS added = ROW_COUNT;
   PERFORM set_config('corral.rows', (used + added)::text, true);
@@ -77,6 +77,10 @@ func (p postgres) value(t table, piece part) (sql string, binary bool) {
 	c, _ := t.column(piece.column) // Track has checked it.
 	// A cast to text drops the padding of char(n). Under the collation C, only equal bytes are equal.
 	raw := "r." + p.quote(c.name)
+	if c.class == "inet" {
+		// A cast would add /32 to an address.
+		raw = "abbrev(" + raw + ")"
+	}
 	text := "(" + raw + `::text COLLATE "C")`
 	switch piece.format {
 	case "lower":

@@ -28,8 +28,12 @@ func TestEverythingWorksThroughPgBouncer(t *testing.T) {
 	}
 	c.expect(t, want...)
 	for range 4 {
-		if a.Int("SELECT count(*) FROM pg_settings WHERE source = 'session'") != 0 {
-			t.Fatal("a relay left a setting on a connection that applications share")
+		// PgBouncer itself sets these two for each client.
+		var left string
+		must(t, a.QueryRow(`SELECT coalesce(string_agg(name, ', '), '') FROM pg_settings
+			WHERE source = 'session' AND name NOT IN ('application_name', 'client_encoding')`).Scan(&left))
+		if left != "" {
+			t.Fatalf("a relay left %s set on a connection that applications share", left)
 		}
 	}
 }

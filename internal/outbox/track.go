@@ -163,8 +163,8 @@ type triggerMaker interface {
 	complete(triggers int) bool
 	// cautions returns the writes to a table that its triggers will not see.
 	cautions(ctx context.Context, db querier, t table) ([]string, error)
-	// limitLockWait is the statement after which waiting for a table's lock fails in lockTime.
-	limitLockWait() string
+	// beginChange is the SQL after which waiting for a table's lock fails in lockTime.
+	beginChange() string
 }
 
 var errNoTable = errors.New("there is no table")

@@ -86,6 +86,8 @@ func TestValuesAreWrittenAsClientsWriteThem(t *testing.T) {
 		{"boolean", "true", "|int", "1"},
 		{"boolean", "false", "|bool", "false"},
 		{"smallint", "1", "|bool", "true"},
+		{"double precision", "0.1", "", "0.1"},
+		{"time", "'01:30'", "", "01:30:00"},
 	}
 	own := map[bool][]value{true: {
 		{"boolean", "true", "", "true"},
@@ -97,6 +99,8 @@ func TestValuesAreWrittenAsClientsWriteThem(t *testing.T) {
 		{"bytea", `'\xAB01'`, "|hex", "ab01"},
 		{"bytea", `uuid_send('` + id + `')`, "|uuid", id},
 		{`text COLLATE "POSIX"`, "'x'", "", "x"},
+		{"inet", "'10.0.0.1'", "", "10.0.0.1"},
+		{"inet", "'10.0.0.1/8'", "", "10.0.0.1/8"},
 	}, false: {
 		{"boolean", "true", "", "1"},
 		{"bit(4)", "b'101'", "", "5"},
@@ -148,6 +152,26 @@ func TestNamesAndTemplatesStayText(t *testing.T) {
 		}
 		if tracked := a.status().Tracked; len(tracked) != 4 || tracked[0].Problem != "" {
 			t.Errorf("status has %v", tracked)
+		}
+	})
+}
+
+// The triggers' own SQL has columns, aliases and variables with these names.
+func TestATableMayHaveAnyOfTheTriggersOwnNames(t *testing.T) {
+	onEach(t, func(_ *testing.T, a *app) {
+		names := strings.Fields("name bytes kind problem namespace name_bytes soft settle_ms due_ms r v n tracking name_0 names source old new")
+		var columns, templates, want []string
+		for _, name := range names {
+			columns, templates = append(columns, a.quote(name)+" int DEFAULT 1"), append(templates, name+"{"+name+"}")
+			want = append(want, name+"1")
+		}
+		for _, table := range []string{"r", "corral_new"} {
+			a.Must("CREATE TABLE " + table + " (" + strings.Join(columns, ", ") + ")")
+			a.track(keys(table, templates...))
+			for _, write := range []string{"INSERT INTO %s (n) VALUES (1)", "UPDATE %s SET n = 1", a.either("TRUNCATE %s", "DELETE FROM %s")} {
+				a.Must(fmt.Sprintf(write, table))
+				a.expect(want...)
+			}
 		}
 	})
 }
@@ -300,6 +324,28 @@ func TestAWriterNeedsNoRightToTheOutbox(t *testing.T) {
 	})
 }
 
+// Each replica of an application may run its migrations as it starts.
+func TestSeveralCommandsMayMakeTheSameChangeAtOnce(t *testing.T) {
+	onEach(t, func(t *testing.T, a *app) {
+		a.Must("DROP TABLE corral_outbox; CREATE TABLE orders (id int)")
+		change, err := a.outbox.Track(t.Context(), keys("orders", "{id}"))
+		must(t, err)
+		for _, statements := range [][]string{a.outbox.Install(), change.Statements} {
+			var commands sync.WaitGroup
+			for range 3 {
+				commands.Go(func() {
+					if err := a.outbox.Run(t.Context(), statements); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			commands.Wait()
+		}
+		a.Must("INSERT INTO orders VALUES (1)")
+		a.expect("1")
+	})
+}
+
 func TestTrackGivesUpRatherThanHoldUpWriters(t *testing.T) {
 	onEach(t, func(t *testing.T, a *app) {
 		a.orders()
@@ -338,6 +384,24 @@ func TestConcurrentWritersNeverFailOnTheOutbox(t *testing.T) {
 		a.AwaitOutbox(0)
 		c.expect(t, want...)
 	})
+}
+
+// A trigger keeps the strict mode in which it was made, whatever the writer's is.
+func TestNoValueFailsAWriteOnMySQL(t *testing.T) {
+	t.Parallel()
+	for _, engine := range engines[1:] {
+		a := newApp(t, testbed.SharedDatabase(t, engine))
+		a.Must("CREATE TABLE things (t timestamp NULL, d datetime, e enum('a'), p point, was_text text, was_time timestamp NULL)")
+		a.track(keys("things", "t{t}", "d{d|date}", "e{e}", "p{p|hex}", "{was_text}", "{was_time}"))
+		a.Must("ALTER TABLE things MODIFY was_text blob, MODIFY was_time text")
+		a.Must("SET sql_mode = ''; INSERT INTO things VALUES (0, 0, 'none', POINT(-1.1, 0), x'ff', 'soon')")
+		if named := a.Int("SELECT count(*) FROM corral_outbox WHERE name IN ('d0000-00-00', 'e') OR name LIKE 'p00000000%'"); named != 3 {
+			t.Errorf("%s made %d of three names", engine, named)
+		}
+		if a.Int("SELECT count(*) FROM corral_outbox WHERE due_ms IS NULL AND name = '{was_text}'") != 1 {
+			t.Errorf("%s did not set aside the template whose column has another type", engine)
+		}
+	}
 }
 
 func TestTrackWarnsOfMySQLsCascades(t *testing.T) {

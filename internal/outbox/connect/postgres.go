@@ -25,6 +25,11 @@ func openPostgres(a address) (*outbox.Database, error) {
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "corral")
 	config.RuntimeParams["client_encoding"] = "UTF8"
+	// Prisma's URLs have this name for it.
+	if schema, ok := config.RuntimeParams["schema"]; ok {
+		delete(config.RuntimeParams, "schema")
+		config.RuntimeParams["search_path"] = schema
+	}
 	label := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + cmp.Or(config.Database, config.User)
 	if schema := config.RuntimeParams["search_path"]; schema != "" {
 		label += "/" + schema

@@ -16,6 +16,7 @@ func TestURLsAreTakenAsPeopleTypeThem(t *testing.T) {
 		"pgsql://u:a%40b%2F@[::1]:1/shop?serverVersion=16":       {"[::1]:1/shop", "a@b/"},
 		"postgres:///shop?host=/run/db&user=a@b&password=c@d":    {"/run/db:5432/shop", "c@d"},
 		"postgres://u@a,b/shop?search_path=sales":                {"a:5432/shop/sales", ""},
+		"postgresql://u:p@db/shop?schema=sales":                  {"db:5432/shop/sales", "p"},
 		"mysql://u:p+q r@db/shop?charset=utf8mb4&tls=true":       {"db:3306/shop", "p+q r"},
 		"mariadb://u@db:1/shop?ssl-mode=VERIFY_IDENTITY":         {"db:1/shop", ""},
 		"mysql://u@/shop?unix_socket=/run/db.sock":               {"/run/db.sock/shop", ""},
