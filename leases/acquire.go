@@ -27,6 +27,8 @@ type want struct {
 	// behind is another call's attempt at this key's lease.
 	behind *gate
 	waiter *waiter
+	// why is set once the want has a new lease or a pass.
+	why *Why
 }
 
 func (w *want) settled() bool { return w.result.Response != nil || w.result.Err != nil }
@@ -99,7 +101,7 @@ func (c *Coordinator) Acquire(ctx context.Context, namespace string, requests []
 	}
 	a.advance(ctx)
 	waited := a.await(ctx, wants)
-	c.observer.Acquired(namespace, requests, results, waited)
+	c.observer.Acquired(namespace, Acquired{requests, results, waited, whysOf(wants)})
 	delivered = ctx.Err() == nil
 	return results
 }
@@ -183,6 +185,9 @@ func (a *acquisition) settle(w *want, response *corralv1.AcquireLeaseResponse, e
 		} else {
 			response, err = nil, ErrFetchSingly
 		}
+	}
+	if outcome := response.GetOutcome(); outcome == corralv1.Outcome_OUTCOME_PASS || outcome == corralv1.Outcome_OUTCOME_GRANTED && w.decision.Step != record.Regrant {
+		w.why = new(w.snap.Why(&w.Want, record.Moment{Now: a.now(), Ledger: w.snap.ledger}))
 	}
 	w.result.Response, w.result.Err, w.snap = response, err, nil
 	a.stopWatching(w)

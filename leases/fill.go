@@ -60,6 +60,7 @@ func (c *Coordinator) Fill(ctx context.Context, namespace string, requests []*co
 			if f.Ended != nil {
 				n.giveBack(f.Ended.Pool, f.Ended.Slot)
 				c.holds.ended(claim{f.key, f.token})
+				c.observer.Rebuilt(namespace, Rebuild{f.key, EndFilled, record.SpentOn(f.Ended, c.now()), f.Response.FreshForMs})
 			}
 		}
 	}
@@ -112,15 +113,16 @@ func (c *Coordinator) endOrphans(ctx context.Context, namespace string, claims [
 func (c *Coordinator) end(ctx context.Context, namespace string, claims []claim, rule func(*record.Record, record.Token, record.Moment) *stored.Lease) (open bool, err error) {
 	ended := make([]*stored.Lease, len(claims))
 	failed := make([]*stored.Backoff, len(claims))
-	current := make([]bool, len(claims))
+	current, passes := make([]bool, len(claims)), make([]bool, len(claims))
 	updates := make([]*update, len(claims))
 	for i, claim := range claims {
 		updates[i] = &update{key: claim.key, rule: func(r *record.Record, m record.Moment) bool {
-			before := r.Backoff
+			before, passedUntil := r.Backoff, r.PassUntil
 			current[i] = r.Current(claim.token) != nil
 			if ended[i], failed[i] = rule(r, claim.token, m), nil; r.Backoff != before {
 				failed[i] = r.Backoff
 			}
+			passes[i] = r.PassUntil != passedUntil
 			return ended[i] != nil
 		}}
 	}
@@ -133,10 +135,20 @@ func (c *Coordinator) end(ctx context.Context, namespace string, claims []claim,
 		} else if ended[i] != nil {
 			n.woken(u.key)
 			n.giveBack(ended[i].Pool, ended[i].Slot)
-			if failed[i] != nil {
-				c.observer.Failed(namespace, failed[i].Message == holderGone.Message)
-			}
+			c.observeEnd(namespace, u.key, ended[i], failed[i], passes[i])
 		}
 	}
 	return slices.Contains(current, true), cmp.Or(err, c.announce(ctx, n))
+}
+
+// observeEnd tells of a lease that ended without a Fill. failed is the back-off that it began, if any.
+func (c *Coordinator) observeEnd(namespace, key string, lease *stored.Lease, failed *stored.Backoff, passes bool) {
+	rebuild := Rebuild{Key: key, End: EndReleased, Spent: record.SpentOn(lease, c.now())}
+	if failed != nil {
+		rebuild.End = EndFailed
+		c.observer.Failed(namespace, failed.Message == holderGone.Message)
+	} else if passes {
+		rebuild.End = EndUncacheable
+	}
+	c.observer.Rebuilt(namespace, rebuild)
 }

@@ -10,22 +10,24 @@ import (
 )
 
 // Inspect describes a key's record. It changes nothing, and loads no value.
-func (c *Coordinator) Inspect(ctx context.Context, namespace, key string) (*corralv1.InspectResponse, error) {
+// If a tag's invalidation ended the value, markedAt is as in Why.
+func (c *Coordinator) Inspect(ctx context.Context, namespace, key string) (response *corralv1.InspectResponse, markedAt int64, err error) {
 	snap := &c.load(ctx, namespace, []string{key}, store.MetaOnly)[0]
 	if snap.err == nil && len(snap.Value.GetTags()) > 0 {
 		snap.ledger, snap.err = c.ledger(ctx, namespace, slices.Clone(snap.Value.Tags), 0)
 	}
 	if snap.err != nil {
-		return nil, snap.err
+		return nil, 0, snap.err
 	}
-	response := snap.Inspect(record.Moment{Now: c.now(), Ledger: snap.ledger})
+	now := c.now()
+	response = snap.Inspect(record.Moment{Now: now, Ledger: snap.ledger})
 
 	c.watches.mu.Lock()
 	defer c.watches.mu.Unlock()
 	if w := c.watches.byKey[name{namespace, key}]; w != nil {
 		response.Waiters = uint32(len(w.waiters))
 	}
-	return response, nil
+	return response, record.MarkedAt(response.Ending, now), nil
 }
 
 // LiveLeases returns each key's live lease, or nil.

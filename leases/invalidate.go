@@ -17,6 +17,9 @@ func (c *Coordinator) Invalidate(ctx context.Context, namespace string, request 
 	n.event.Keys = slices.Compact(slices.Sorted(slices.Values(request.Keys)))
 	n.event.Tags = slices.Compact(slices.Sorted(slices.Values(request.Tags)))
 	n.event.All = request.All
+	if request.All || len(request.Tags) > 0 {
+		n.event.By, n.event.BeganAt = c.identify(ctx), c.now()
+	}
 
 	existed, err := c.invalidateKeys(ctx, namespace, n.event.Keys, request, true)
 	// A key whose shard is away must not keep the tags' values fresh.

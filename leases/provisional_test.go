@@ -210,7 +210,7 @@ func TestInspectShowsInheritedTagsAndAProvisionalEnd(t *testing.T) {
 		one(f, f.a.Fill(f.Context(), namespace, []*corralv1.FillRequest{{
 			Key: "k", LeaseToken: f.lease("k"), Policy: periods(), Tags: []string{"own", "a", "b"}, InheritedTags: 2, ProvisionalMs: new(uint64(300)),
 		}}))
-		found, err := f.a.Inspect(f.Context(), namespace, "k")
+		found, _, err := f.a.Inspect(f.Context(), namespace, "k")
 		if err != nil || len(found.Value.Tags) != 3 || !slices.Equal(found.Value.InheritedTags, []string{"a", "b"}) {
 			f.Fatalf("got %v, %v", found, err)
 		}

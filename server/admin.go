@@ -2,7 +2,6 @@ package server
 
 import (
 	"embed"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"net"
@@ -45,7 +44,7 @@ func (s *Server) AdminHandler(audience Audience) http.Handler {
 	mux.Handle("GET /metrics", buffered(promhttp.HandlerFor(s.recorder.Registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16})))
 
 	page, _ := fs.Sub(pageFiles, "page") // The name is valid.
-	files, board := http.FileServerFS(page), &board{server: s}
+	files := http.FileServerFS(page)
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
 		rights := s.admitViewer(w, r, audience)
 		if rights == nil {
@@ -54,12 +53,14 @@ func (s *Server) AdminHandler(audience Audience) http.Handler {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if r.URL.Path != "/status.json" {
+		switch r.URL.Path {
+		case "/status.json":
+			writeJSON(w, s.status(r.Context(), rights))
+		case "/key.json":
+			s.serveKey(w, r, rights)
+		default:
 			files.ServeHTTP(w, r)
-			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(board.status(r.Context(), rights)) // The viewer has gone.
 	})
 	return mux
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/corral-cache/corral/internal/version"
 	"github.com/corral-cache/corral/server/internal/access"
 	"github.com/corral-cache/corral/server/internal/doctor"
+	"github.com/corral-cache/corral/server/internal/overview"
 )
 
 const (
@@ -30,8 +31,17 @@ func (a *adminService) Inspect(ctx context.Context, request *corralv1.InspectReq
 	if err := cmp.Or(err, checkName("key", request.Key)); err != nil {
 		return nil, err
 	}
-	response, err := a.server.coordinator.Inspect(ctx, namespace, request.Key)
+	response, err := a.server.inspect(ctx, namespace, request.Key)
 	return response, toStatus(err)
+}
+
+// inspect adds to a key's record who invalidated its tag, which only the events tell.
+func (s *Server) inspect(ctx context.Context, namespace, key string) (*corralv1.InspectResponse, error) {
+	record, markedAt, err := s.coordinator.Inspect(ctx, namespace, key)
+	if markedAt != 0 {
+		record.Ending.By, _ = s.recorder.HotKeys.SenderOf(namespace, record.Ending.Tag, markedAt)
+	}
+	return record, err
 }
 
 func (a *adminService) ListHotKeys(ctx context.Context, request *corralv1.ListHotKeysRequest) (*corralv1.ListHotKeysResponse, error) {
@@ -43,10 +53,32 @@ func (a *adminService) ListHotKeys(ctx context.Context, request *corralv1.ListHo
 		return nil, invalid("limit", "is %d; the limit is %d", request.Limit, maxItems)
 	}
 	rights, limited := ctx.Value(rightsKey{}).(access.Rights)
-	keys, window := a.server.recorder.HotKeys.Top(cmp.Or(int(request.Limit), defaultHotKeys), func(of string) bool {
+	show := func(of string) bool {
 		return (request.AllNamespaces || of == namespace) && (!limited || rights.Allows(access.Admin, of))
-	})
+	}
+	limit := cmp.Or(int(request.Limit), defaultHotKeys)
+	if request.AllServers {
+		return hotKeysOf(a.server.board.view(ctx, true, show), limit), nil
+	}
+	keys, window := a.server.recorder.HotKeys.Top(limit, show)
 	return &corralv1.ListHotKeysResponse{Keys: keys, WindowMs: uint64(window.Milliseconds()), ServerId: a.server.id}, nil
+}
+
+func hotKeysOf(v view, limit int) *corralv1.ListHotKeysResponse {
+	response := &corralv1.ListHotKeysResponse{
+		Keys: v.HotKeys[:min(limit, len(v.HotKeys))], WindowMs: uint64(v.WindowMs), ServerId: v.Servers[0].ID, Headline: overview.Headline(v.findings),
+	}
+	for _, s := range v.Servers {
+		response.Servers = append(response.Servers, &corralv1.ServerStatus{
+			Id: s.ID, Name: s.Name, Version: s.Version, State: s.State, Counted: s.Counted, AgeMs: uint64(s.AgeMs), Detail: s.Detail,
+		})
+	}
+	for _, finding := range v.findings {
+		if finding != response.Headline && finding.Severity >= corralv1.Severity_SEVERITY_WARNING {
+			response.Findings = append(response.Findings, finding)
+		}
+	}
+	return response
 }
 
 func (a *adminService) GetStoreReport(ctx context.Context, request *corralv1.GetStoreReportRequest) (*corralv1.GetStoreReportResponse, error) {

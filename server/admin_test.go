@@ -27,8 +27,8 @@ func TestInspectNamesWhatEndedAValue(t *testing.T) {
 		"hard":          {[]*corralv1.InvalidateRequest{{Keys: keys}}, "CAUSE_KEY false  web-1"},
 		"soft":          {[]*corralv1.InvalidateRequest{{Keys: keys, Soft: true}}, "CAUSE_KEY true  web-1"},
 		"all":           {[]*corralv1.InvalidateRequest{{All: true, Soft: true}}, "CAUSE_NAMESPACE true  web-1"},
-		"soft-tag":      {[]*corralv1.InvalidateRequest{{Tags: tags, Soft: true}}, "CAUSE_TAG true b "},
-		"the-strongest": {[]*corralv1.InvalidateRequest{{Tags: tags}, {Keys: keys, Tags: []string{"a"}, Soft: true}}, "CAUSE_TAG false b "},
+		"soft-tag":      {[]*corralv1.InvalidateRequest{{Tags: tags, Soft: true}}, "CAUSE_TAG true b web-1"},
+		"the-strongest": {[]*corralv1.InvalidateRequest{{Tags: tags}, {Keys: keys, Tags: []string{"a"}, Soft: true}}, "CAUSE_TAG false b web-1"},
 	} {
 		began := time.Now()
 		policy := &corralv1.Policy{TtlMs: 600_000, StaleMs: 600_000}

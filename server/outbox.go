@@ -35,6 +35,8 @@ func (s relayed) Invalidate(ctx context.Context, request *corralv1.InvalidateReq
 		_, err := s.coordinator.Invalidate(ctx, request.Namespace, request)
 		if err == nil {
 			s.recorder.Invalidated(request.Namespace, request)
+		} else {
+			s.recorder.InvalidationFailed()
 		}
 		return []error{err}
 	}
@@ -44,6 +46,9 @@ func (s relayed) Invalidate(ctx context.Context, request *corralv1.InvalidateReq
 		if errs[i] = result.Err; result.Err == nil {
 			applied.Keys = append(applied.Keys, request.Keys[i])
 		}
+	}
+	if len(applied.Keys) < len(request.Keys) {
+		s.recorder.InvalidationFailed()
 	}
 	s.recorder.Invalidated(request.Namespace, &applied)
 	return errs

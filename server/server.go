@@ -34,6 +34,7 @@ import (
 	"github.com/corral-cache/corral/leases"
 	"github.com/corral-cache/corral/server/internal/access"
 	"github.com/corral-cache/corral/server/internal/admission"
+	"github.com/corral-cache/corral/server/internal/overview"
 	"github.com/corral-cache/corral/server/internal/telemetry"
 )
 
@@ -111,6 +112,7 @@ type Server struct {
 	recorder    *telemetry.Recorder
 	admission   *admission.Controller
 	pulse       pulse
+	board       *board
 	// storeFailure is the error of the last ping that failed.
 	storeFailure atomic.Pointer[error]
 
@@ -140,6 +142,8 @@ func New(options Options) *Server {
 		Identify:   callerName,
 		Observer:   observer{s.recorder, s.admission},
 	})
+	s.hub.Roster.Join(processName())
+	s.board = &board{server: s, collector: overview.Collector{Roster: s.hub.Roster, Store: options.Store}}
 	s.pulse.returned = s.started
 	s.addMetrics()
 
@@ -165,7 +169,8 @@ func New(options Options) *Server {
 	var ctx context.Context
 	ctx, s.stopRunning = context.WithCancel(context.Background())
 	s.setReady(options.Store.Ping(ctx) == nil)
-	s.running.Go(func() { s.hub.Run(ctx, s.coordinator) })
+	s.running.Go(func() { s.hub.Run(ctx, listeners{s.coordinator, s.recorder.HotKeys}) })
+	s.running.Go(func() { s.answerRollCalls(ctx) })
 	s.running.Go(func() { s.watchStore(ctx) })
 	s.running.Go(func() { s.pulse.follow(ctx, s.hub) })
 	s.running.Go(func() { s.recorder.Run(ctx) })

@@ -31,6 +31,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 		<-drained
 	}
 	s.relaying.Wait()
+	s.hub.SayGoodbye(ctx)
 	s.stopRunning()
 	s.running.Wait()
 	s.coordinator.Close()

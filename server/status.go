@@ -3,50 +3,35 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
+	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+	"unicode/utf8"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
-	"github.com/corral-cache/corral/internal/store"
 	"github.com/corral-cache/corral/internal/version"
 	"github.com/corral-cache/corral/server/internal/access"
-	"github.com/corral-cache/corral/server/internal/doctor"
-	"github.com/corral-cache/corral/server/internal/telemetry"
+	"github.com/corral-cache/corral/server/internal/overview"
 )
 
-const (
-	shownRows = 12
-	// The store is asked for leases and pools once in liveEvery, and for a report once in
-	// reportEvery, however many people have the page open.
-	liveEvery   = 500 * time.Millisecond
-	reportEvery = 5 * time.Second
-)
+const shownRows = 12
 
 // pageStatus is what the status page draws. It is not API.
 type pageStatus struct {
-	Version     string             `json:"version"`
-	UptimeMs    int64              `json:"uptime_ms"`
-	Ready       bool               `json:"ready"`
-	Degraded    []string           `json:"degraded"` // Or why the server is not ready.
-	Waiters     int64              `json:"waiters"`
-	Subscribers int64              `json:"subscribers"`
-	Totals      telemetry.Totals   `json:"totals"`
-	Seconds     []telemetry.Second `json:"seconds"`
-	HotKeys     []*corralv1.HotKey `json:"hot_keys"`
-	WindowMs    int64              `json:"window_ms"`
-	Leases      []pageLease        `json:"leases"`
-	LeaseCount  int                `json:"lease_count"`
-	Pools       []telemetry.Pool   `json:"pools"`
-	Findings    []pageFinding      `json:"findings"`
-}
-
-type pageLease struct {
-	Namespace string `json:"namespace"`
-	Key       string `json:"key"`
-	*corralv1.LeaseInfo
+	Version  string   `json:"version"`
+	UptimeMs int64    `json:"uptime_ms"`
+	Ready    bool     `json:"ready"`
+	Degraded []string `json:"degraded"` // Or why the server is not ready.
+	overview.Sum
+	LeaseCount    int           `json:"lease_count"`
+	Headline      pageFinding   `json:"headline"`
+	Findings      []pageFinding `json:"findings"`
+	FindingsAgeMs int64         `json:"findings_age_ms"`
 }
 
 type pageFinding struct {
@@ -54,72 +39,70 @@ type pageFinding struct {
 	Severity string `json:"severity"`
 }
 
-// board keeps what the status page needs from the store.
-type board struct {
-	server *Server
-
-	mu                 sync.Mutex
-	liveAt, reportedAt time.Time
-	leases             []pageLease
-	pools              []telemetry.Pool
-	facts              doctor.Facts
+func forPage(finding *corralv1.Finding) pageFinding {
+	return pageFinding{finding, strings.ToLower(strings.TrimPrefix(finding.Severity.String(), "SEVERITY_"))}
 }
 
-func (b *board) status(ctx context.Context, rights access.Rights) pageStatus {
-	s := b.server
+func (s *Server) status(ctx context.Context, rights access.Rights) pageStatus {
 	show := func(namespace string) bool { return rights.Allows(access.Admin, namespace) }
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.refresh(context.WithoutCancel(ctx))
-
+	v := s.board.view(ctx, false, show)
 	page := pageStatus{
-		Version:     version.String(),
-		UptimeMs:    time.Since(s.started).Milliseconds(),
-		Waiters:     s.admission.Waiters(),
-		Subscribers: s.admission.Subscribers(),
-		Pools:       slices.DeleteFunc(slices.Clone(b.pools), func(p telemetry.Pool) bool { return !show(p.Namespace) }),
+		Version:       version.String(),
+		UptimeMs:      time.Since(s.started).Milliseconds(),
+		Sum:           v.Sum,
+		LeaseCount:    len(v.Leases),
+		Headline:      forPage(overview.Headline(v.findings)),
+		FindingsAgeMs: v.findingsAge.Milliseconds(),
 	}
+	page.HotKeys, page.Leases = v.HotKeys[:min(len(v.HotKeys), shownRows)], v.Leases[:min(len(v.Leases), shownRows)]
 	page.Ready, page.Degraded = s.condition(ctx, slices.DeleteFunc(s.recorder.Namespaces(), func(namespace string) bool { return !show(namespace) }))
-	for _, finding := range doctor.Examine(b.facts, show) {
-		page.Findings = append(page.Findings, pageFinding{finding, strings.ToLower(strings.TrimPrefix(finding.Severity.String(), "SEVERITY_"))})
+	for _, finding := range v.findings {
+		page.Findings = append(page.Findings, forPage(finding))
 	}
-	page.Seconds, page.Totals = s.recorder.History()
-	keys, window := s.recorder.HotKeys.Top(shownRows, show)
-	page.HotKeys, page.WindowMs = keys, window.Milliseconds()
-	leases := slices.DeleteFunc(slices.Clone(b.leases), func(l pageLease) bool { return !show(l.Namespace) })
-	page.Leases, page.LeaseCount = leases[:min(len(leases), shownRows)], len(leases)
 	return page
 }
 
-func (b *board) refresh(ctx context.Context) {
-	var all sync.WaitGroup
-	if time.Since(b.liveAt) > liveEvery {
-		all.Go(func() { b.pools = b.server.recorder.Pools(ctx) })
-		all.Go(func() { b.leases, b.liveAt = b.server.liveLeases(ctx), time.Now() })
-	}
-	if time.Since(b.reportedAt) > reportEvery {
-		b.facts, b.reportedAt = b.server.gather(ctx, b.server.recorder.Namespaces()), time.Now()
-	}
-	all.Wait()
+// pageKey is what the status page shows of one key.
+type pageKey struct {
+	Namespace string `json:"namespace"`
+	Key       string `json:"key"`
+	// Record is as "corral inspect --json" prints it. Counts is nil if no server tracks the key.
+	Record json.RawMessage  `json:"record"`
+	Counts *corralv1.HotKey `json:"counts"`
 }
 
-// liveLeases returns, oldest first, the live leases on keys that this server granted one on.
-func (s *Server) liveLeases(ctx context.Context) (live []pageLease) {
-	asked := time.Now()
-	for namespace, keys := range s.recorder.Granted() {
-		for i, result := range s.coordinator.LiveLeases(ctx, namespace, keys) {
-			switch {
-			case errors.Is(result.Err, store.ErrShardAway):
-				// The other shards' leases are still worth showing.
-			case result.Err != nil:
-				return nil
-			case result.Response == nil:
-				s.recorder.Ended(namespace, keys[i:i+1], asked)
-			default:
-				live = append(live, pageLease{namespace, keys[i], result.Response})
-			}
-		}
+// serveKey answers for the key that the query names.
+func (s *Server) serveKey(w http.ResponseWriter, r *http.Request, rights access.Rights) {
+	key := r.URL.Query().Get("key")
+	namespace, err := namespaceOf(strings.TrimSpace(r.URL.Query().Get("namespace")))
+	if err == nil && !utf8.ValidString(key) {
+		err = invalid("key", "is not UTF-8")
 	}
-	slices.SortFunc(live, func(a, b pageLease) int { return cmp.Or(cmp.Compare(b.AgeMs, a.AgeMs), cmp.Compare(a.Key, b.Key)) })
-	return live
+	if err := cmp.Or(err, checkName("key", key)); err != nil {
+		http.Error(w, status.Convert(err).Message(), http.StatusBadRequest)
+		return
+	}
+	if !rights.Allows(access.Admin, namespace) {
+		http.Error(w, `the token lacks the right "admin" in namespace `+namespace, http.StatusForbidden)
+		return
+	}
+	page := pageKey{Namespace: namespace, Key: key}
+	record, err := s.inspect(r.Context(), namespace, key)
+	if err == nil {
+		page.Record, err = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(record)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	keys := s.board.view(r.Context(), false, func(of string) bool { return of == namespace }).HotKeys
+	if i := slices.IndexFunc(keys, func(row *corralv1.HotKey) bool { return row.Key == key }); i >= 0 {
+		page.Counts = keys[i]
+	}
+	writeJSON(w, page)
+}
+
+func writeJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // The viewer has gone.
 }

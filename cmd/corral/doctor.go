@@ -62,6 +62,10 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 	}
 }
 
+func severityOf(finding *corralv1.Finding) string {
+	return strings.ToLower(strings.TrimPrefix(finding.Severity.String(), "SEVERITY_"))
+}
+
 func printFindings(findings []*corralv1.Finding) {
 	style := terminal.StyleOf(os.Stdout)
 	paint := map[corralv1.Severity]func(string) string{
@@ -70,7 +74,7 @@ func printFindings(findings []*corralv1.Finding) {
 		corralv1.Severity_SEVERITY_PROBLEM: style.Red,
 	}
 	for _, finding := range findings {
-		severity := fmt.Sprintf("%-8s", strings.ToLower(strings.TrimPrefix(finding.Severity.String(), "SEVERITY_")))
+		severity := fmt.Sprintf("%-8s", severityOf(finding))
 		if colour := paint[finding.Severity]; colour != nil {
 			severity = colour(severity)
 		}

@@ -48,7 +48,7 @@ func (c *inspectCommand) Run(ctx context.Context) error {
 
 	var unknown error
 	if !record.Known {
-		unknown = exitError{fmt.Errorf("miss: nothing is known of %s in namespace %s; it was never stored, or has expired or been evicted", terminal.Word(key), c.Namespace), statusMiss}
+		unknown = exitError{fmt.Errorf("miss: nothing is known of %s in namespace %s; it was never stored, or has expired, or was invalidated or evicted", terminal.Word(key), c.Namespace), statusMiss}
 	}
 	if c.JSON {
 		return errors.Join(printMessage(record), unknown)

@@ -1,15 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/corral-cache/corral/clients/go/corral"
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
 
 type invalidateCommand struct {
@@ -50,6 +53,7 @@ func (c *invalidateCommand) Run(ctx context.Context) error {
 	defer client.Close()
 
 	keys, tags := distinct(c.Keys), distinct(c.Tag)
+	untagged := len(tags) > 0 && c.hasNoLedger(ctx, client, tags[0])
 	existed, err := client.Invalidate(ctx, corral.Invalidation{Keys: keys, Tags: tags, All: c.All, Soft: c.Soft, Settle: c.Settle})
 	switch {
 	case errors.Is(err, corral.ErrUnavailable) || errors.Is(err, context.Canceled):
@@ -62,20 +66,38 @@ func (c *invalidateCommand) Run(ctx context.Context) error {
 			"all": c.All, "soft": c.Soft, "settle_ms": c.Settle.Milliseconds(),
 		})
 	}
+	return c.report(len(keys), existed, len(tags), untagged)
+}
 
-	verb, what := "invalidated", []string{}
+// hasNoLedger reports whether the namespace is known to have no tag ledger, without which no tagged value is valid.
+func (c *invalidateCommand) hasNoLedger(ctx context.Context, client *corral.Client, tag string) bool {
+	// The answer only improves the message, so it must not hold the invalidation up.
+	ctx, cancel := context.WithTimeout(ctx, min(c.Timeout, time.Second))
+	defer cancel()
+	request := &corralv1.GetStaleRequest{Namespace: c.Namespace, Key: "corral:ping", HistoryOfTags: []string{corral.StoredKey(tag)}}
+	answer, err := corralv1.NewCacheServiceClient(client.Conn()).GetStale(ctx, request)
+	return err == nil && answer.History != nil && answer.History.Ledger == ""
+}
+
+// report says what was done. Only for keys does a server know whether anything was there.
+func (c *invalidateCommand) report(keys, existed, tags int, untagged bool) error {
+	verb, what, caveat := "invalidated", []string{}, ""
 	if c.Soft {
 		verb = "soft-invalidated"
 	}
 	if c.All {
-		what = append(what, "everything")
+		what, caveat = append(what, "whatever was cached"), "Corral does not count what that was."
 	}
-	if len(keys) > 0 {
-		what = append(what, fmt.Sprintf("%s (%d had a value)", english.Plural(len(keys), "key", ""), existed))
+	if keys > 0 {
+		what = append(what, fmt.Sprintf("%s (%d had a value)", english.Plural(keys, "key", ""), existed))
 	}
-	if len(tags) > 0 {
-		what = append(what, english.Plural(len(tags), "tag", ""))
+	if tags > 0 {
+		what = append(what, "any values with "+english.PluralWord(tags, "that tag", fmt.Sprintf("those %d tags", tags)))
+		caveat = "Corral does not know whether there were any: a misspelt tag gets this answer too. corral inspect KEY shows a key's tags, and what ended its value."
 	}
-	_, err = fmt.Printf("%s %s in namespace %s\n", verb, english.WordSeries(what, "and"), c.Namespace)
+	if untagged {
+		caveat = "There were none: that namespace had no tagged value at all. See --namespace and --addr."
+	}
+	_, err := fmt.Println(strings.TrimSpace(fmt.Sprintf("%s %s in namespace %s\n%s", verb, english.WordSeries(what, "and"), cmp.Or(c.Namespace, "default"), caveat)))
 	return err
 }

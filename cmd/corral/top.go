@@ -3,21 +3,16 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"os"
+	"slices"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
 
-	"github.com/corral-cache/corral/clients/go/corral"
-	"github.com/corral-cache/corral/cmd/corral/internal/terminal"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/hotrank"
 )
 
-// mostHotKeys is asked of every server, since a key may be hot only in their sum.
+// mostHotKeys is the most that a server returns.
 const mostHotKeys = 1000
 
 type topCommand struct {
@@ -29,8 +24,8 @@ type topCommand struct {
 }
 
 func (*topCommand) Help() string {
-	return "Ranks keys by misses times rebuild time over the last 5 to 10 minutes, added up over every server that --addr " +
-		"names or resolves to. If only some answer, it prints their keys and exits with 1."
+	return "Ranks keys by the time that the origin spent on them in the last 5 to 10 minutes, and says why each was rebuilt. " +
+		"Any one server answers for all that share its store. If only some addresses answer, it prints their keys and exits with 1."
 }
 
 func (c *topCommand) Run(ctx context.Context) error {
@@ -43,13 +38,17 @@ func (c *topCommand) Run(ctx context.Context) error {
 	for {
 		answers, err := c.ask(ctx)
 		if len(answers) > 0 {
-			err = errors.Join(c.print(answers), err)
+			err = errors.Join(c.print(rankingOf(answers, c.Limit)), err)
 		}
 		if _, usage := errors.AsType[exitError](err); usage || c.Every == 0 {
 			return err
 		}
 		if err != nil && ctx.Err() == nil {
-			notef("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+			note := strings.ReplaceAll(err.Error(), "\n", "; ")
+			if len(answers) == 0 {
+				note = "no new figures at " + time.Now().Format(time.TimeOnly) + ": " + note
+			}
+			notef("%s", note)
 		}
 		select {
 		case <-ctx.Done():
@@ -59,119 +58,82 @@ func (c *topCommand) Run(ctx context.Context) error {
 	}
 }
 
-// ask returns each server's answer by its id, so one with two addresses counts once.
-func (c *topCommand) ask(ctx context.Context) (map[string]*corralv1.ListHotKeysResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+// ask returns the answers of the addresses that gave one.
+func (c *topCommand) ask(ctx context.Context) ([]*corralv1.ListHotKeysResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout+reportTime)
 	defer cancel()
-	answers := map[string]*corralv1.ListHotKeysResponse{}
-	var failures []error
-	var mu sync.Mutex
+	request := &corralv1.ListHotKeysRequest{Namespace: c.Namespace, AllNamespaces: c.AllNamespaces, AllServers: true, Limit: mostHotKeys}
+	addresses := c.addresses()
+	answers, failures := make([]*corralv1.ListHotKeysResponse, len(addresses)), make([]error, len(addresses))
 	var all sync.WaitGroup
-	for _, address := range c.addresses() {
-		// This also checks the address, before any message repeats it.
+	for i, address := range addresses {
 		conn, err := c.dial(address)
 		if err != nil {
 			all.Wait()
 			return nil, err
 		}
-		conn.close()
-		for _, ip := range serversOf(ctx, address) {
-			all.Go(func() {
-				answer, err := c.askOne(ctx, address, ip)
-				mu.Lock()
-				defer mu.Unlock()
-				if failures = append(failures, err); err == nil {
-					answers[answer.ServerId] = answer
-				}
-			})
-		}
+		all.Go(func() {
+			defer conn.close()
+			answer, err := corralv1.NewAdminServiceClient(conn).ListHotKeys(ctx, request)
+			answers[i], failures[i] = answer, explain(address, err)
+		})
 	}
 	all.Wait()
-	return answers, errors.Join(failures...)
+	return slices.DeleteFunc(answers, func(answer *corralv1.ListHotKeysResponse) bool { return answer == nil }), errors.Join(failures...)
 }
 
-// serversOf returns the IPs behind a name, in one family, since a server may listen
-// in only one. An empty IP leaves the address to the dialer, which reports any failure.
-func serversOf(ctx context.Context, address string) []string {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		host = address
-	}
-	if strings.EqualFold(host, "unix") || net.ParseIP(host) != nil {
-		return []string{""}
-	}
-	for _, family := range []string{"ip4", "ip6"} {
-		if found, _ := net.DefaultResolver.LookupNetIP(ctx, family, host); len(found) > 1 {
-			ips := make([]string, len(found))
-			for i, ip := range found {
-				ips[i] = ip.Unmap().String()
-			}
-			return ips
+// ranking is what top prints.
+type ranking struct {
+	keys     []*corralv1.HotKey
+	windowMs uint64
+	servers  []*corralv1.ServerStatus
+	// findings are the warnings and problems, worst first.
+	findings []*corralv1.Finding
+}
+
+// rankingOf takes one answer for each store. It adds up several only if the addresses lead to
+// different stores, or to servers of the first release, which answer for themselves alone.
+func rankingOf(answers []*corralv1.ListHotKeysResponse, limit int) (r ranking) {
+	var firstRelease []*corralv1.ListHotKeysResponse
+	for _, answer := range answers {
+		if len(answer.Servers) == 0 {
+			firstRelease = append(firstRelease, answer)
+		} else {
+			r.add(answer)
 		}
 	}
-	return []string{""}
+	for _, answer := range firstRelease {
+		r.add(fromFirstRelease(answer))
+	}
+	r.keys = hotrank.Rank(r.keys, limit)
+	slices.SortStableFunc(r.findings, func(a, b *corralv1.Finding) int { return int(b.Severity - a.Severity) })
+	return r
 }
 
-func (c *topCommand) askOne(ctx context.Context, address, ip string) (*corralv1.ListHotKeysResponse, error) {
-	options, err := c.options()
-	if err != nil {
-		return nil, err
+// add leaves out an answer that has a server which is counted already.
+func (r *ranking) add(answer *corralv1.ListHotKeysResponse) {
+	for _, server := range answer.Servers {
+		if server.Counted && slices.ContainsFunc(r.servers, func(known *corralv1.ServerStatus) bool { return known.Counted && known.Id == server.Id }) {
+			return
+		}
 	}
-	label := address
-	if ip != "" {
-		// The name stays in the address, for TLS to verify.
-		label += " (" + ip + ")"
-		options.LookupHost = func(context.Context, string) ([]string, error) { return []string{ip}, nil }
+	r.keys, r.servers, r.windowMs = append(r.keys, answer.Keys...), append(r.servers, answer.Servers...), max(r.windowMs, answer.WindowMs)
+	if answer.Headline.GetSeverity() >= corralv1.Severity_SEVERITY_WARNING {
+		r.findings = append(append(r.findings, answer.Headline), answer.Findings...)
 	}
-	client, err := corral.Connect(address, options)
-	if err != nil {
-		return nil, explain(label, err)
-	}
-	defer client.Close()
-	request := &corralv1.ListHotKeysRequest{Namespace: c.Namespace, AllNamespaces: c.AllNamespaces, Limit: mostHotKeys}
-	answer, err := corralv1.NewAdminServiceClient(client.Conn()).ListHotKeys(ctx, request)
-	return answer, explain(label, err)
 }
 
-type topKey struct {
-	Namespace       string `json:"namespace"`
-	Key             string `json:"key"`
-	CostMs          uint64 `json:"cost_ms"`
-	RebuildMs       uint64 `json:"rebuild_ms"`
-	Hits            uint64 `json:"hits"`
-	Misses          uint64 `json:"misses"`
-	Waiters         uint64 `json:"waiters"`
-	Rebuilds        uint64 `json:"rebuilds"`
-	RebuildsAvoided uint64 `json:"rebuilds_avoided"`
-}
-
-func (c *topCommand) print(answers map[string]*corralv1.ListHotKeysResponse) error {
-	var all []*corralv1.HotKey
-	var window uint64
-	for _, answer := range answers {
-		all, window = append(all, answer.Keys...), max(window, answer.WindowMs)
+// fromFirstRelease fills in what such a server does not send, as far as its figures allow.
+func fromFirstRelease(answer *corralv1.ListHotKeysResponse) *corralv1.ListHotKeysResponse {
+	for _, key := range answer.Keys {
+		if key.RebuildMs > 0 {
+			key.OriginMs, key.Timed = key.Rebuilds*key.RebuildMs, key.Rebuilds
+		}
 	}
-	keys := []topKey{}
-	for _, k := range hotrank.Rank(all, c.Limit) {
-		keys = append(keys, topKey{k.Namespace, k.Key, hotrank.CostMs(k), k.RebuildMs, k.Hits, k.Misses, k.Waiters, k.Rebuilds, k.RebuildsAvoided})
+	answer.Servers = []*corralv1.ServerStatus{{Id: answer.ServerId, State: "old", Counted: true}}
+	answer.Headline = &corralv1.Finding{
+		Check: "servers", Severity: corralv1.Severity_SEVERITY_WARNING, Advice: "Upgrade it.",
+		Summary: "a server of the first release answered for itself alone: its costs are rebuilds times their last time, it counts a waiter twice, and it checks nothing",
 	}
-	if c.JSON {
-		return printJSON(map[string]any{"servers": len(answers), "window_ms": window, "keys": keys})
-	}
-
-	if c.Every > 0 && terminal.Redraws(os.Stdout) {
-		fmt.Print("\x1b[H\x1b[2J")
-	}
-	fmt.Printf("servers: %d, over the last %s\n", len(answers), span(window))
-	if len(keys) == 0 {
-		fmt.Println("No key has been asked for. See --namespace and --all-namespaces.")
-		return nil
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "COST\tREBUILD\tHITS\tMISSES\tWAITERS\tREBUILDS\tAVOIDED\tNAMESPACE\tKEY")
-	for _, k := range keys {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%s\t%s\n", span(k.CostMs), span(k.RebuildMs),
-			k.Hits, k.Misses, k.Waiters, k.Rebuilds, k.RebuildsAvoided, terminal.Word(k.Namespace), terminal.Word(k.Key))
-	}
-	return table.Flush()
+	return answer
 }

@@ -32,6 +32,9 @@ type Waiters interface {
 
 // Hub is one server's end of the event channel.
 type Hub struct {
+	// Roster has the other servers.
+	Roster *Roster
+
 	channel store.Channel
 	logger  *slog.Logger
 	id      uint64
@@ -49,7 +52,7 @@ type Hub struct {
 
 // NewHub returns a Hub that can publish. It delivers once Run is running.
 func NewHub(channel store.Channel, logger *slog.Logger) *Hub {
-	return &Hub{
+	h := &Hub{
 		channel:     channel,
 		logger:      logger,
 		id:          rand.Uint64(),
@@ -57,6 +60,8 @@ func NewHub(channel store.Channel, logger *slog.Logger) *Hub {
 		probeNow:    make(chan struct{}, 1),
 		byNamespace: map[string]map[*Subscription]struct{}{},
 	}
+	h.Roster = &Roster{id: h.id, probeNow: h.probeNow, called: make(chan struct{}, 1), returned: h.started, peers: map[uint64]Peer{}}
+	return h
 }
 
 // Publish sends an event to every server, this one included.
@@ -93,9 +98,24 @@ func (h *Hub) probe(ctx context.Context) {
 		case <-h.probeNow:
 		}
 		probe := &stored.Probe{Server: h.id, Sequence: sequence, SentNs: int64(time.Since(h.started))}
+		h.Roster.sign(probe)
 		_ = h.Publish(ctx, &stored.Event{Probe: probe})
 		time.Sleep(probeGap)
 	}
+}
+
+// SayGoodbye tells the other servers that this one's silence will be no fault. If the store is slow, they are not told.
+func (h *Hub) SayGoodbye(ctx context.Context) {
+	h.Roster.say(func() { h.Roster.leaving = true })
+	if peers, current := h.Roster.Peers(); !current || len(peers) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeEvery)
+	defer cancel()
+	// With no sequence, this probe is no heartbeat for this server's subscribers.
+	probe := &stored.Probe{Server: h.id}
+	h.Roster.sign(probe)
+	_ = h.Publish(ctx, &stored.Event{Probe: probe})
 }
 
 func (h *Hub) deliver(payload []byte, waiters Waiters) {
@@ -106,6 +126,7 @@ func (h *Hub) deliver(payload []byte, waiters Waiters) {
 		return
 	}
 	if event.Probe != nil {
+		h.Roster.hear(event.Probe)
 		h.probeReturned(event.Probe, waiters)
 		return
 	}

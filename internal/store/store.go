@@ -32,6 +32,8 @@ var (
 	ErrUnsuitable = fmt.Errorf("%w to Corral", ErrUnavailable)
 	// ErrExhausted means that the store is out of memory or has too many calls in flight.
 	ErrExhausted = errors.New("store exhausted")
+	// ErrFull is the ErrExhausted of a store that is out of memory.
+	ErrFull = fmt.Errorf("%w", ErrExhausted)
 	// ErrOverloaded is the ErrExhausted of too many calls, which another server may not have.
 	ErrOverloaded = fmt.Errorf("%w", ErrExhausted)
 )

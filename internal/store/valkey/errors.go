@@ -43,7 +43,7 @@ func storeError(err error) error {
 	case "WRONGTYPE":
 		return errWrongType
 	case "OOM":
-		return fmt.Errorf("%w: valkey: %s", store.ErrExhausted, describe(err))
+		return fmt.Errorf("%w: valkey: %s", store.ErrFull, describe(err))
 	default:
 		return fmt.Errorf("%w: valkey: %s", store.ErrUnavailable, describe(err))
 	}

@@ -132,6 +132,7 @@ func (r *Record) Expire(t Token, hold uint64, m Moment) *stored.Lease {
 func cutOff(lease *stored.Lease, m Moment) *stored.Lease {
 	ended := proto.CloneOf(lease)
 	lease.LiveUntil, lease.Slot = min(lease.LiveUntil, m.Now), 0
+	lease.TimedUntil = m.Now
 	return ended
 }
 

@@ -56,11 +56,7 @@ var untold = verdict{note, "Valkey does not tell", "Check it in your provider's 
 
 // Examine returns a finding for every check that applies. It names only the namespaces that show allows.
 func Examine(facts Facts, show func(namespace string) bool) (findings []*corralv1.Finding) {
-	add := func(check, node string, v verdict) {
-		findings = append(findings, &corralv1.Finding{
-			Check: check, Node: node, Severity: v.severity, Summary: strings.ToValidUTF8(v.summary, "?"), Advice: v.advice,
-		})
-	}
+	add := func(check, node string, v verdict) { findings = append(findings, v.finding(check, node)) }
 	if facts.Err != nil {
 		add("store", "", away(facts.Err))
 		// A shard's finding would say that the others serve.
@@ -102,12 +98,11 @@ func Examine(facts Facts, show func(namespace string) bool) (findings []*corralv
 		add("ledger", "", v)
 	}
 	add("events", "", events(facts))
-	for _, state := range facts.Outboxes {
-		if add("outbox", state.Database, outboxBacklog(state)); state.Known {
-			add("outbox-set-aside", state.Database, outboxSetAside(state))
-		}
-	}
-	return findings
+	return append(findings, Outboxes(facts.Outboxes)...)
+}
+
+func (v verdict) finding(check, node string) *corralv1.Finding {
+	return &corralv1.Finding{Check: check, Node: node, Severity: v.severity, Summary: strings.ToValidUTF8(v.summary, "?"), Advice: v.advice}
 }
 
 func away(err error) verdict {

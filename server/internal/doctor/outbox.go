@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/outbox"
 )
 
@@ -12,6 +13,16 @@ const (
 	lateRow  = 10 * time.Second
 	stuckRow = time.Minute
 )
+
+// Outboxes returns the findings about the outboxes that a server relays.
+func Outboxes(states []outbox.State) (findings []*corralv1.Finding) {
+	for _, state := range states {
+		if findings = append(findings, outboxBacklog(state).finding("outbox", state.Database)); state.Known {
+			findings = append(findings, outboxSetAside(state).finding("outbox-set-aside", state.Database))
+		}
+	}
+	return findings
+}
 
 func outboxBacklog(state outbox.State) verdict {
 	const advice = "Old values are served meanwhile. A large write may still be draining; otherwise see the other findings, and the server's log."

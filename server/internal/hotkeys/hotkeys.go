@@ -1,16 +1,15 @@
-// Package hotkeys finds the keys whose misses cost most, in bounded memory.
+// Package hotkeys finds the keys that cost the origin most, in bounded memory.
 //
-// It is the Space-Saving algorithm, weighted by rebuild time: a newcomer takes
+// It is the Space-Saving algorithm, weighted by the origin's time: a newcomer takes
 // the place of the lightest key and inherits its weight, so a key with more than
 // 1/shardSize of its shard's weight is never lost. Only the weight is inherited:
 // the counts of a newcomer start from zero, so they are never too high.
 package hotkeys
 
 import (
-	"cmp"
 	"hash/maphash"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
@@ -24,26 +23,14 @@ const (
 	Capacity = shardCount * shardSize
 )
 
-// Event is what happened to a key: one request, or a fill.
-type Event struct {
-	Hit, Miss, Waited, Rebuilds bool
-	// RebuildMs is the key's rebuild time, or 0 if the event does not tell.
-	RebuildMs uint64
-}
-
 type name struct{ namespace, key string }
 
-type counts struct {
-	name
-	hits, misses, waiters, rebuilds, rebuildMs, weight uint64
-}
-
-// generation is a shard's keys between two rotations. Their hashes are in an array of
-// their own, so that a search reads four cache lines at most.
+// generation is a shard's keys between two rotations. Their hashes and weights are in arrays
+// of their own, so that a search reads four cache lines at most.
 type generation struct {
-	used   int
-	hashes [shardSize]uint64
-	keys   [shardSize]counts
+	used            int
+	hashes, weights [shardSize]uint64
+	keys            [shardSize]counts
 }
 
 type shard struct {
@@ -55,78 +42,74 @@ type shard struct {
 type Table struct {
 	seed   maphash.Seed
 	shards [shardCount]shard
+	// now is the store's time in Unix milliseconds. A hit uses coarse, its last reading, to spare the clock.
+	now     func() int64
+	coarse  atomic.Int64
+	senders senders
 
 	mu             sync.Mutex
 	since, rotated time.Time
 }
 
-// New returns an empty table.
-func New() *Table {
-	now := time.Now()
-	return &Table{seed: maphash.MakeSeed(), since: now, rotated: now}
+// New returns an empty table that follows the store's clock.
+func New(clock func() time.Time) *Table {
+	t := &Table{seed: maphash.MakeSeed(), since: time.Now(), rotated: time.Now()}
+	t.now = func() int64 {
+		now := clock().UnixMilli()
+		t.coarse.Store(now)
+		return now
+	}
+	t.Tick()
+	return t
 }
 
-// Record counts an event. In a full shard, a hit on a key that is not there is dropped:
-// hits cost the origin nothing, so they must not push out a key that does.
-func (t *Table) Record(namespace, key string, event Event) {
-	hash := maphash.Comparable(t.seed, name{namespace, key})
+// Tick must be called about once a second.
+func (t *Table) Tick() { t.now() }
+
+// change applies a change to a key's counts, and adds the weight that it returns. In a full shard, a
+// key that is not there is left out unless it may displace another.
+func (t *Table) change(key name, displace bool, change func(*counts) (weight uint64)) {
+	hash := maphash.Comparable(t.seed, key)
 	s := &t.shards[hash%shardCount]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.current.find(hash, name{namespace, key}, !event.Hit)
-	if c == nil {
-		return
-	}
-	c.rebuildMs = cmp.Or(event.RebuildMs, c.rebuildMs)
-	if event.Hit {
-		c.hits++
-		return
-	}
-	c.weight += max(c.rebuildMs, 1)
-	if event.Miss {
-		c.misses++
-	}
-	if event.Waited {
-		c.waiters++
-	}
-	if event.Rebuilds {
-		c.rebuilds++
-	}
-}
-
-// RecordHits is Record for that many hits.
-func (t *Table) RecordHits(namespace, key string, hits uint64) {
-	hash := maphash.Comparable(t.seed, name{namespace, key})
-	s := &t.shards[hash%shardCount]
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c := s.current.find(hash, name{namespace, key}, false); c != nil {
-		c.hits += hits
-	}
-}
-
-func (g *generation) find(hash uint64, key name, displace bool) *counts {
-	for i, known := range g.hashes[:g.used] {
-		if known == hash && g.keys[i].name == key {
-			return &g.keys[i]
+	g := &s.current
+	place := g.find(hash, key)
+	if place < 0 {
+		if place = g.makeRoom(displace); place < 0 {
+			return
+		}
+		g.hashes[place], g.keys[place] = hash, counts{name: key}
+		if before := s.previous.find(hash, key); before >= 0 {
+			g.keys[place].last = s.previous.keys[before].last
 		}
 	}
-	place := g.used
+	g.weights[place] += change(&g.keys[place])
+}
+
+func (g *generation) find(hash uint64, key name) int {
+	for i, known := range g.hashes[:g.used] {
+		if known == hash && g.keys[i].name == key {
+			return i
+		}
+	}
+	return -1
+}
+
+func (g *generation) makeRoom(displace bool) (place int) {
 	switch {
 	case g.used < shardSize:
 		g.used++
+		return g.used - 1
 	case !displace:
-		return nil
-	default:
-		place = 0
-		for i := range g.keys {
-			if g.keys[i].weight < g.keys[place].weight {
-				place = i
-			}
+		return -1
+	}
+	for i, weight := range g.weights {
+		if weight < g.weights[place] {
+			place = i
 		}
 	}
-	g.hashes[place], g.keys[place] = hash, counts{name: key, weight: g.keys[place].weight}
-	return &g.keys[place]
+	return place
 }
 
 // Rotate forgets the older generation and begins a new one.
@@ -148,16 +131,14 @@ func (t *Table) Top(limit int, show func(namespace string) bool) ([]*corralv1.Ho
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.mu.Lock()
-		tracked := slices.Concat(s.previous.keys[:s.previous.used], s.current.keys[:s.current.used])
-		s.mu.Unlock()
-		for _, c := range tracked {
-			if show(c.namespace) {
-				keys = append(keys, &corralv1.HotKey{
-					Namespace: c.namespace, Key: c.key, Hits: c.hits, Misses: c.misses, Waiters: c.waiters,
-					Rebuilds: c.rebuilds, RebuildsAvoided: c.misses - c.rebuilds, RebuildMs: c.rebuildMs,
-				})
+		for _, g := range []*generation{&s.previous, &s.current} {
+			for place := range g.used {
+				if c := &g.keys[place]; show(c.namespace) {
+					keys = append(keys, t.row(c))
+				}
 			}
 		}
+		s.mu.Unlock()
 	}
 	t.mu.Lock()
 	window := time.Since(t.since)

@@ -2,11 +2,13 @@ package telemetry
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 )
 
@@ -16,10 +18,11 @@ type Calls map[string]*method
 
 // method has one method's series, so that a call which succeeds looks up no label.
 type method struct {
-	name   string
-	byCode *prometheus.CounterVec
-	ok     prometheus.Counter
-	took   prometheus.Observer
+	name    string
+	history *history
+	byCode  *prometheus.CounterVec
+	ok      prometheus.Counter
+	took    prometheus.Observer
 }
 
 // Calls creates the series of the services' methods.
@@ -31,7 +34,7 @@ func (r *Recorder) Calls(services ...grpc.ServiceDesc) Calls {
 		for _, code := range []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Internal} {
 			byCode.WithLabelValues(name, code.String())
 		}
-		calls["/"+service+"/"+name] = &method{name, byCode, byCode.WithLabelValues(name, codes.OK.String()), took}
+		calls["/"+service+"/"+name] = &method{name, &r.history, byCode, byCode.WithLabelValues(name, codes.OK.String()), took}
 	}
 	for _, service := range services {
 		for _, unary := range service.Methods {
@@ -51,6 +54,11 @@ func (c Calls) Unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 	if m := c[info.FullMethod]; m != nil {
 		m.count(err)
 		m.took.Observe(time.Since(began).Seconds())
+		if err == nil {
+			m.countFallbacks(ctx)
+		} else if m.name == "Invalidate" {
+			m.history.failedInvalidations.Add(1)
+		}
 	}
 	return reply, err
 }
@@ -69,5 +77,14 @@ func (m *method) count(err error) {
 		m.ok.Inc()
 	} else {
 		m.byCode.WithLabelValues(m.name, status.Code(err).String()).Inc()
+	}
+}
+
+// countFallbacks takes the report that a call may carry. A client repeats a report until a call with it succeeds.
+func (m *method) countFallbacks(ctx context.Context) {
+	if report := metadata.ValueFromIncomingContext(ctx, "corral-fallbacks"); len(report) > 0 {
+		if loads, err := strconv.ParseUint(report[0], 10, 32); err == nil {
+			m.history.fallbacks.Add(int64(loads))
+		}
 	}
 }

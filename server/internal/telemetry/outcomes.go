@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -10,7 +9,6 @@ import (
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/leases"
-	"github.com/corral-cache/corral/server/internal/hotkeys"
 )
 
 // usualBatch is how many keys a list of one call's keys holds before it needs the heap.
@@ -39,50 +37,6 @@ func (w Wait) End() {
 	}
 }
 
-// Acquired implements leases.Observer.
-func (r *Recorder) Acquired(namespace string, requests []*corralv1.AcquireLeaseRequest, results []leases.Result[*corralv1.AcquireLeaseResponse], waited []bool) {
-	var outcomes [len(outcomeLabels)]int
-	var avoided, rebuilds int
-	granted := make([]string, 0, usualBatch)
-	for i, result := range results {
-		outcome := result.Response.GetOutcome()
-		outcomes[outcome]++
-		if result.Err != nil {
-			if errors.Is(result.Err, leases.ErrTooManyWaiters) {
-				r.waitersRefused.Add(1)
-			}
-			continue
-		}
-		event := hotkeys.Event{Waited: waited != nil && waited[i], RebuildMs: result.Response.Entry.GetRebuildMs()}
-		event.Hit = outcome == corralv1.Outcome_OUTCOME_HIT && !event.Waited
-		event.Miss = !event.Hit
-		event.Rebuilds = outcome == corralv1.Outcome_OUTCOME_GRANTED || outcome == corralv1.Outcome_OUTCOME_PASS
-		r.HotKeys.Record(namespace, requests[i].Key, event)
-		if event.Rebuilds {
-			rebuilds++
-		} else if event.Miss {
-			avoided++
-		}
-		if outcome == corralv1.Outcome_OUTCOME_GRANTED {
-			granted = append(granted, requests[i].Key)
-		}
-	}
-	r.leased.add(namespace, granted)
-
-	n := r.namespace(namespace)
-	for outcome, count := range outcomes {
-		if count > 0 {
-			n.outcomes[outcome].Add(float64(count))
-		}
-	}
-	r.history.requests.Add(uint64(len(results)))
-	if avoided+rebuilds > 0 {
-		n.avoided.Add(float64(avoided))
-		r.history.avoided.Add(uint64(avoided))
-		r.history.rebuilds.Add(uint64(rebuilds))
-	}
-}
-
 // Read counts the fresh entries of a GetStale as hits, because the PHP client reads
 // that way. After any other answer a fetch goes on to AcquireLease, which counts it.
 func (r *Recorder) Read(namespace string, requests []*corralv1.GetStaleRequest, results []leases.Result[*corralv1.GetStaleResponse]) {
@@ -90,7 +44,7 @@ func (r *Recorder) Read(namespace string, requests []*corralv1.GetStaleRequest, 
 	for i, result := range results {
 		if entry := result.Response.GetEntry(); entry.GetFreshness() == corralv1.Freshness_FRESHNESS_FRESH {
 			hits++
-			r.HotKeys.Record(namespace, requests[i].Key, hotkeys.Event{Hit: true, RebuildMs: entry.RebuildMs})
+			r.HotKeys.Hits(namespace, requests[i].Key, 1, entry)
 		}
 	}
 	if hits > 0 {
@@ -109,7 +63,7 @@ func (r *Recorder) ReadDirectly(namespace string, report *corralv1.VouchRequest)
 	n.outcomes[corralv1.Outcome_OUTCOME_HIT].Add(float64(report.Hits))
 	r.history.requests.Add(uint64(report.Hits))
 	for _, key := range report.Keys {
-		r.HotKeys.RecordHits(namespace, key.Key, uint64(key.Hits))
+		r.HotKeys.Hits(namespace, key.Key, uint64(key.Hits), nil)
 	}
 }
 
@@ -125,8 +79,17 @@ func (r *Recorder) Annotate(ctx context.Context, namespace string, results []lea
 	}
 }
 
+// Rebuilt implements leases.Observer.
+func (r *Recorder) Rebuilt(namespace string, rebuild leases.Rebuild) {
+	r.HotKeys.Rebuilt(namespace, rebuild)
+	if !rebuild.Pass {
+		r.namespace(namespace).originTime[rebuild.End].Add(float64(rebuild.AddsMs) / 1000)
+	}
+}
+
 // Failed implements leases.Observer.
 func (r *Recorder) Failed(namespace string, disconnected bool) {
+	r.history.failedRebuilds.Add(1)
 	if n := r.namespace(namespace); disconnected {
 		n.disconnected.Inc()
 	} else {
@@ -149,7 +112,6 @@ func (r *Recorder) Filled(namespace string, requests []*corralv1.FillRequest, re
 		// lease. Observing it would count a rebuild of 0 ms.
 		if ms := result.Response.GetRebuildMs(); ms > 0 || result.Response.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
 			n.rebuildTime.Observe(float64(ms) / 1000)
-			r.HotKeys.Record(namespace, requests[i].Key, hotkeys.Event{RebuildMs: ms})
 		}
 	}
 	// Finished rebuilds must not crowd a stuck one off the status page.
@@ -165,6 +127,9 @@ func (r *Recorder) Invalidated(namespace string, request *corralv1.InvalidateReq
 		n.all.Inc()
 	}
 }
+
+// InvalidationFailed counts an invalidation that was not acknowledged.
+func (r *Recorder) InvalidationFailed() { r.history.failedInvalidations.Add(1) }
 
 // Subscribed counts a subscriber until done.
 func (r *Recorder) Subscribed(namespace string) (done func()) {

@@ -55,11 +55,12 @@ type Pool struct {
 	Limit int `json:"limit"`
 }
 
-// Pools asks the store about the pools. It leaves out those that get no answer.
-func (r *Recorder) Pools(ctx context.Context) (found []Pool) {
+// Pools asks the store about the pools. It leaves out those that get no answer, and reports whether there were any.
+func (r *Recorder) Pools(ctx context.Context) (found []Pool, missing bool) {
 	var mu sync.Mutex
 	var all sync.WaitGroup
-	for pool, use := range r.pools.recent() {
+	recent := r.pools.recent()
+	for pool, use := range recent {
 		all.Go(func() {
 			// With a limit of 0, TakeSlot takes nothing and only counts, so the slot's id does not matter.
 			now := r.store.Now().UnixMilli()
@@ -73,7 +74,7 @@ func (r *Recorder) Pools(ctx context.Context) (found []Pool) {
 	}
 	all.Wait()
 	slices.SortFunc(found, func(a, b Pool) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)) })
-	return found
+	return found, len(found) < len(recent)
 }
 
 // Namespaces returns, sorted, those that have metrics of their own.
@@ -133,7 +134,8 @@ func (s sizes) Collect(metrics chan<- prometheus.Metric) {
 			gauge(ledgerTurnover, turnover, namespace)
 		}
 	})
-	for _, pool := range s.Pools(context.Background()) {
+	pools, _ := s.Pools(context.Background())
+	for _, pool := range pools {
 		gauge(poolSlots, float64(pool.Used), pool.Namespace, pool.Name)
 		gauge(poolLimit, float64(pool.Limit), pool.Namespace, pool.Name)
 	}

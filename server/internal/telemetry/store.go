@@ -37,6 +37,9 @@ func (c storeCall) end(err error) error {
 	c.took.Observe(time.Since(c.began).Seconds())
 	if errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrExhausted) {
 		c.errors.Inc()
+		if errors.Is(err, store.ErrFull) {
+			c.recorder.history.storeFull.Add(1)
+		}
 	}
 	if c.span != nil {
 		if err != nil && !errors.Is(err, context.Canceled) {

@@ -4,6 +4,7 @@ package telemetry
 
 import (
 	"context"
+	"hash/maphash"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,7 @@ type Recorder struct {
 
 	// waitersRefused counts refusals at the cap on waiters, which the coordinator keeps.
 	waitersRefused atomic.Int64
+	refusedIDs     requestIDs
 
 	history history
 	leased  leasedKeys
@@ -54,13 +56,14 @@ type Recorder struct {
 
 // New returns a Recorder. Each scrape reads the sizes of pools and ledgers from shared. traces may be nil.
 func New(shared store.Store, traces trace.TracerProvider) *Recorder {
-	r := &Recorder{Registry: prometheus.NewRegistry(), HotKeys: hotkeys.New(), store: shared}
+	r := &Recorder{Registry: prometheus.NewRegistry(), HotKeys: hotkeys.New(shared.Now), store: shared}
 	if traces != nil {
 		r.tracer = traces.Tracer("github.com/corral-cache/corral/server")
 	}
 	r.factory = promauto.With(r.Registry)
 	r.vectors = newVectors(r.factory)
 	r.history.init()
+	r.refusedIDs.seed = maphash.MakeSeed()
 	r.namespaces.Store(&map[string]*namespace{})
 	r.leased.grantedAt, r.pools.byName = map[Name]time.Time{}, map[Name]poolUse{}
 	// The default namespace's series start at 0, so that Prometheus sees its first event as an increase.
@@ -69,6 +72,9 @@ func New(shared store.Store, traces trace.TracerProvider) *Recorder {
 	r.Registry.MustRegister(sizes{r}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	r.Gauge("corral_build_info", "Always 1.", prometheus.Labels{"version": version.String(), "go": runtime.Version()}, func() float64 { return 1 })
 	r.refusals("waiters", r.waitersRefused.Load)
+	r.factory.NewCounterFunc(prometheus.CounterOpts{
+		Name: "corral_client_fallbacks_total", Help: "Loads without Corral that clients have reported.",
+	}, func() float64 { return float64(r.history.fallbacks.Load()) })
 	return r
 }
 
@@ -83,6 +89,9 @@ func (r *Recorder) Cap(name string, limit int64, used, refused func() int64) {
 	r.Gauge("corral_capacity_used", "How much of a cap is in use.", labels, func() float64 { return float64(used()) })
 	r.Gauge("corral_capacity_limit", "The cap.", labels, func() float64 { return float64(limit) })
 	r.refusals(name, refused)
+	r.history.mu.Lock()
+	defer r.history.mu.Unlock()
+	r.history.capRefusals = append(r.history.capRefusals, refused)
 }
 
 func (r *Recorder) refusals(name string, refused func() int64) {
@@ -103,6 +112,7 @@ func (r *Recorder) Run(ctx context.Context) {
 		case <-second.C:
 			now := time.Now()
 			r.history.sample(now.Sub(last))
+			r.HotKeys.Tick()
 			last = now
 		case <-generation.C:
 			r.HotKeys.Rotate()

@@ -5,6 +5,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/corral-cache/corral/leases"
 )
 
 const (
@@ -20,9 +22,15 @@ var (
 	fillLabels    = [...]string{"error", "stored", "invalidated", "superseded"}
 )
 
+// The label values of leases.End and leases.Reason.
+var (
+	endLabels    = [...]string{leases.EndFilled: "filled", leases.EndFailed: "failed", leases.EndUncacheable: "uncacheable", leases.EndReleased: "released"}
+	reasonLabels = []leases.Reason{leases.Expired, leases.Early, leases.Invalidated, leases.Absent, leases.Failing, leases.Uncacheable}
+)
+
 type vectors struct {
 	requests, outcomes, direct, avoided, fills, failures, invalidations, resets, storeErrors *prometheus.CounterVec
-	cycles                                                                                   *prometheus.CounterVec
+	cycles, rebuilds, originTime                                                             *prometheus.CounterVec
 	requestTime, rebuildTime, waitTime, storeTime                                            *prometheus.HistogramVec
 	subscribers                                                                              *prometheus.GaugeVec
 }
@@ -38,7 +46,9 @@ func newVectors(factory promauto.Factory) vectors {
 		requests:      counter("corral_requests_total", "Finished RPCs.", "method", "code"),
 		outcomes:      counter("corral_outcomes_total", "Answers to AcquireLease, fresh ones to GetStale, and direct hits, one for each key.", "namespace", "outcome"),
 		direct:        counter("corral_direct_hits_total", "Hits that clients say they read from Valkey themselves.", "namespace"),
-		avoided:       counter("corral_rebuilds_avoided_total", "Misses that were not sent to the origin.", "namespace"),
+		avoided:       counter("corral_rebuilds_avoided_total", "Callers that were served a stale value, or the result of another's rebuild.", "namespace"),
+		rebuilds:      counter("corral_rebuilds_total", "Callers that were sent to the origin, by why.", "namespace", "reason"),
+		originTime:    counter("corral_origin_seconds_total", "Time from grant to the end of a lease, by how it ended.", "namespace", "result"),
 		fills:         counter("corral_fills_total", "Fills, by what became of the value.", "namespace", "result"),
 		failures:      counter("corral_rebuild_failures_total", "Rebuilds whose holder reported a failure or disconnected.", "namespace", "cause"),
 		cycles:        counter("corral_wait_cycles_total", "Keys answered PASS to end a cycle of waits.", "namespace"),
@@ -57,6 +67,8 @@ func newVectors(factory promauto.Factory) vectors {
 type namespace struct {
 	outcomes                        [len(outcomeLabels)]prometheus.Counter
 	fills                           [len(fillLabels)]prometheus.Counter
+	originTime                      [len(endLabels)]prometheus.Counter
+	rebuilds                        map[leases.Reason]prometheus.Counter
 	direct, cycles                  prometheus.Counter
 	avoided, reported, disconnected prometheus.Counter
 	keys, tags, all, resets         prometheus.Counter
@@ -89,6 +101,7 @@ func lookUp(known map[string]*namespace, name string) (n *namespace, label strin
 
 func (v *vectors) of(label string) *namespace {
 	n := &namespace{
+		rebuilds:     map[leases.Reason]prometheus.Counter{},
 		direct:       v.direct.WithLabelValues(label),
 		cycles:       v.cycles.WithLabelValues(label),
 		avoided:      v.avoided.WithLabelValues(label),
@@ -104,6 +117,12 @@ func (v *vectors) of(label string) *namespace {
 	}
 	for i, outcome := range outcomeLabels {
 		n.outcomes[i] = v.outcomes.WithLabelValues(label, outcome)
+	}
+	for i, end := range endLabels {
+		n.originTime[i] = v.originTime.WithLabelValues(label, end)
+	}
+	for _, reason := range reasonLabels {
+		n.rebuilds[reason] = v.rebuilds.WithLabelValues(label, string(reason))
 	}
 	for i, result := range fillLabels {
 		n.fills[i] = v.fills.WithLabelValues(label, result)

@@ -19,51 +19,118 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key's namespace.
      *
-     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
+     * Generated from protobuf field <code>string namespace = 1;</code>
      */
     protected $namespace = '';
     /**
      * The key.
      *
-     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
+     * Generated from protobuf field <code>string key = 2;</code>
      */
     protected $key = '';
     /**
-     * Requests that got a fresh value at once.
+     * Callers that got a fresh value at once.
      *
-     * Generated from protobuf field <code>uint64 hits = 3 [json_name = "hits"];</code>
+     * Generated from protobuf field <code>uint64 hits = 3;</code>
      */
     protected $hits = 0;
     /**
-     * All other requests. Without Corral, each would have gone to the origin.
+     * All other callers. One that asks again, to wait or after a refusal, counts once.
      *
-     * Generated from protobuf field <code>uint64 misses = 4 [json_name = "misses"];</code>
+     * Generated from protobuf field <code>uint64 misses = 4;</code>
      */
     protected $misses = 0;
     /**
      * Misses that waited.
      *
-     * Generated from protobuf field <code>uint64 waiters = 5 [json_name = "waiters"];</code>
+     * Generated from protobuf field <code>uint64 waiters = 5;</code>
      */
     protected $waiters = 0;
     /**
      * Misses that were sent to the origin, with a lease or a pass.
      *
-     * Generated from protobuf field <code>uint64 rebuilds = 6 [json_name = "rebuilds"];</code>
+     * Generated from protobuf field <code>uint64 rebuilds = 6;</code>
      */
     protected $rebuilds = 0;
     /**
-     * Misses that were not.
+     * Misses that were served a stale value, or the result of another's rebuild.
      *
-     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7 [json_name = "rebuildsAvoided"];</code>
+     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7;</code>
      */
     protected $rebuilds_avoided = 0;
     /**
      * The last rebuild time seen; 0 if none was.
      *
-     * Generated from protobuf field <code>uint64 rebuild_ms = 8 [json_name = "rebuildMs"];</code>
+     * Generated from protobuf field <code>uint64 rebuild_ms = 8;</code>
      */
     protected $rebuild_ms = 0;
+    /**
+     * The time that the origin spent: from each grant to the end of its lease, however
+     * that ended, and running_ms and estimated_ms.
+     *
+     * Generated from protobuf field <code>uint64 origin_ms = 9;</code>
+     */
+    protected $origin_ms = 0;
+    /**
+     * The age of the live lease.
+     *
+     * Generated from protobuf field <code>uint64 running_ms = 10;</code>
+     */
+    protected $running_ms = 0;
+    /**
+     * Passes times the mean rebuild time. No server sees when a pass ends.
+     *
+     * Generated from protobuf field <code>uint64 estimated_ms = 11;</code>
+     */
+    protected $estimated_ms = 0;
+    /**
+     * Rebuilds avoided times the mean rebuild time.
+     *
+     * Generated from protobuf field <code>uint64 saved_ms = 12;</code>
+     */
+    protected $saved_ms = 0;
+    /**
+     * Leases whose end was seen.
+     *
+     * Generated from protobuf field <code>uint64 timed = 13;</code>
+     */
+    protected $timed = 0;
+    /**
+     * Rebuilds that origin_ms leaves out, because nothing tells their time.
+     *
+     * Generated from protobuf field <code>uint64 untimed = 14;</code>
+     */
+    protected $untimed = 0;
+    /**
+     * Rebuilds that had no lease.
+     *
+     * Generated from protobuf field <code>uint64 passes = 15;</code>
+     */
+    protected $passes = 0;
+    /**
+     * Leases that ended in a failure.
+     *
+     * Generated from protobuf field <code>uint64 failures = 16;</code>
+     */
+    protected $failures = 0;
+    /**
+     * Leases whose result could not be cached.
+     *
+     * Generated from protobuf field <code>uint64 uncacheable = 17;</code>
+     */
+    protected $uncacheable = 0;
+    /**
+     * Misses that got an error, met a back-off, or waited in vain. They may have gone to the origin by themselves.
+     *
+     * Generated from protobuf field <code>uint64 refused = 18;</code>
+     */
+    protected $refused = 0;
+    /**
+     * Why it was rebuilt, the commonest first. The counts add up to rebuilds.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19;</code>
+     */
+    private $why;
 
     /**
      * Constructor.
@@ -76,17 +143,40 @@ class HotKey extends \Google\Protobuf\Internal\Message
      *     @type string $key
      *           The key.
      *     @type int|string $hits
-     *           Requests that got a fresh value at once.
+     *           Callers that got a fresh value at once.
      *     @type int|string $misses
-     *           All other requests. Without Corral, each would have gone to the origin.
+     *           All other callers. One that asks again, to wait or after a refusal, counts once.
      *     @type int|string $waiters
      *           Misses that waited.
      *     @type int|string $rebuilds
      *           Misses that were sent to the origin, with a lease or a pass.
      *     @type int|string $rebuilds_avoided
-     *           Misses that were not.
+     *           Misses that were served a stale value, or the result of another's rebuild.
      *     @type int|string $rebuild_ms
      *           The last rebuild time seen; 0 if none was.
+     *     @type int|string $origin_ms
+     *           The time that the origin spent: from each grant to the end of its lease, however
+     *           that ended, and running_ms and estimated_ms.
+     *     @type int|string $running_ms
+     *           The age of the live lease.
+     *     @type int|string $estimated_ms
+     *           Passes times the mean rebuild time. No server sees when a pass ends.
+     *     @type int|string $saved_ms
+     *           Rebuilds avoided times the mean rebuild time.
+     *     @type int|string $timed
+     *           Leases whose end was seen.
+     *     @type int|string $untimed
+     *           Rebuilds that origin_ms leaves out, because nothing tells their time.
+     *     @type int|string $passes
+     *           Rebuilds that had no lease.
+     *     @type int|string $failures
+     *           Leases that ended in a failure.
+     *     @type int|string $uncacheable
+     *           Leases whose result could not be cached.
+     *     @type int|string $refused
+     *           Misses that got an error, met a back-off, or waited in vain. They may have gone to the origin by themselves.
+     *     @type array<\Corral\V1\RebuildReason>|\Google\Protobuf\Internal\RepeatedField $why
+     *           Why it was rebuilt, the commonest first. The counts add up to rebuilds.
      * }
      */
     public function __construct($data = NULL) {
@@ -97,7 +187,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key's namespace.
      *
-     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
+     * Generated from protobuf field <code>string namespace = 1;</code>
      * @return string
      */
     public function getNamespace()
@@ -108,7 +198,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key's namespace.
      *
-     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
+     * Generated from protobuf field <code>string namespace = 1;</code>
      * @param string $var
      * @return $this
      */
@@ -123,7 +213,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key.
      *
-     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
+     * Generated from protobuf field <code>string key = 2;</code>
      * @return string
      */
     public function getKey()
@@ -134,7 +224,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key.
      *
-     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
+     * Generated from protobuf field <code>string key = 2;</code>
      * @param string $var
      * @return $this
      */
@@ -147,9 +237,9 @@ class HotKey extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * Requests that got a fresh value at once.
+     * Callers that got a fresh value at once.
      *
-     * Generated from protobuf field <code>uint64 hits = 3 [json_name = "hits"];</code>
+     * Generated from protobuf field <code>uint64 hits = 3;</code>
      * @return int|string
      */
     public function getHits()
@@ -158,9 +248,9 @@ class HotKey extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * Requests that got a fresh value at once.
+     * Callers that got a fresh value at once.
      *
-     * Generated from protobuf field <code>uint64 hits = 3 [json_name = "hits"];</code>
+     * Generated from protobuf field <code>uint64 hits = 3;</code>
      * @param int|string $var
      * @return $this
      */
@@ -173,9 +263,9 @@ class HotKey extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * All other requests. Without Corral, each would have gone to the origin.
+     * All other callers. One that asks again, to wait or after a refusal, counts once.
      *
-     * Generated from protobuf field <code>uint64 misses = 4 [json_name = "misses"];</code>
+     * Generated from protobuf field <code>uint64 misses = 4;</code>
      * @return int|string
      */
     public function getMisses()
@@ -184,9 +274,9 @@ class HotKey extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * All other requests. Without Corral, each would have gone to the origin.
+     * All other callers. One that asks again, to wait or after a refusal, counts once.
      *
-     * Generated from protobuf field <code>uint64 misses = 4 [json_name = "misses"];</code>
+     * Generated from protobuf field <code>uint64 misses = 4;</code>
      * @param int|string $var
      * @return $this
      */
@@ -201,7 +291,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that waited.
      *
-     * Generated from protobuf field <code>uint64 waiters = 5 [json_name = "waiters"];</code>
+     * Generated from protobuf field <code>uint64 waiters = 5;</code>
      * @return int|string
      */
     public function getWaiters()
@@ -212,7 +302,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that waited.
      *
-     * Generated from protobuf field <code>uint64 waiters = 5 [json_name = "waiters"];</code>
+     * Generated from protobuf field <code>uint64 waiters = 5;</code>
      * @param int|string $var
      * @return $this
      */
@@ -227,7 +317,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that were sent to the origin, with a lease or a pass.
      *
-     * Generated from protobuf field <code>uint64 rebuilds = 6 [json_name = "rebuilds"];</code>
+     * Generated from protobuf field <code>uint64 rebuilds = 6;</code>
      * @return int|string
      */
     public function getRebuilds()
@@ -238,7 +328,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that were sent to the origin, with a lease or a pass.
      *
-     * Generated from protobuf field <code>uint64 rebuilds = 6 [json_name = "rebuilds"];</code>
+     * Generated from protobuf field <code>uint64 rebuilds = 6;</code>
      * @param int|string $var
      * @return $this
      */
@@ -251,9 +341,9 @@ class HotKey extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * Misses that were not.
+     * Misses that were served a stale value, or the result of another's rebuild.
      *
-     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7 [json_name = "rebuildsAvoided"];</code>
+     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7;</code>
      * @return int|string
      */
     public function getRebuildsAvoided()
@@ -262,9 +352,9 @@ class HotKey extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * Misses that were not.
+     * Misses that were served a stale value, or the result of another's rebuild.
      *
-     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7 [json_name = "rebuildsAvoided"];</code>
+     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7;</code>
      * @param int|string $var
      * @return $this
      */
@@ -279,7 +369,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The last rebuild time seen; 0 if none was.
      *
-     * Generated from protobuf field <code>uint64 rebuild_ms = 8 [json_name = "rebuildMs"];</code>
+     * Generated from protobuf field <code>uint64 rebuild_ms = 8;</code>
      * @return int|string
      */
     public function getRebuildMs()
@@ -290,7 +380,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The last rebuild time seen; 0 if none was.
      *
-     * Generated from protobuf field <code>uint64 rebuild_ms = 8 [json_name = "rebuildMs"];</code>
+     * Generated from protobuf field <code>uint64 rebuild_ms = 8;</code>
      * @param int|string $var
      * @return $this
      */
@@ -298,6 +388,294 @@ class HotKey extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkUint64($var);
         $this->rebuild_ms = $var;
+
+        return $this;
+    }
+
+    /**
+     * The time that the origin spent: from each grant to the end of its lease, however
+     * that ended, and running_ms and estimated_ms.
+     *
+     * Generated from protobuf field <code>uint64 origin_ms = 9;</code>
+     * @return int|string
+     */
+    public function getOriginMs()
+    {
+        return $this->origin_ms;
+    }
+
+    /**
+     * The time that the origin spent: from each grant to the end of its lease, however
+     * that ended, and running_ms and estimated_ms.
+     *
+     * Generated from protobuf field <code>uint64 origin_ms = 9;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setOriginMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->origin_ms = $var;
+
+        return $this;
+    }
+
+    /**
+     * The age of the live lease.
+     *
+     * Generated from protobuf field <code>uint64 running_ms = 10;</code>
+     * @return int|string
+     */
+    public function getRunningMs()
+    {
+        return $this->running_ms;
+    }
+
+    /**
+     * The age of the live lease.
+     *
+     * Generated from protobuf field <code>uint64 running_ms = 10;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setRunningMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->running_ms = $var;
+
+        return $this;
+    }
+
+    /**
+     * Passes times the mean rebuild time. No server sees when a pass ends.
+     *
+     * Generated from protobuf field <code>uint64 estimated_ms = 11;</code>
+     * @return int|string
+     */
+    public function getEstimatedMs()
+    {
+        return $this->estimated_ms;
+    }
+
+    /**
+     * Passes times the mean rebuild time. No server sees when a pass ends.
+     *
+     * Generated from protobuf field <code>uint64 estimated_ms = 11;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setEstimatedMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->estimated_ms = $var;
+
+        return $this;
+    }
+
+    /**
+     * Rebuilds avoided times the mean rebuild time.
+     *
+     * Generated from protobuf field <code>uint64 saved_ms = 12;</code>
+     * @return int|string
+     */
+    public function getSavedMs()
+    {
+        return $this->saved_ms;
+    }
+
+    /**
+     * Rebuilds avoided times the mean rebuild time.
+     *
+     * Generated from protobuf field <code>uint64 saved_ms = 12;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setSavedMs($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->saved_ms = $var;
+
+        return $this;
+    }
+
+    /**
+     * Leases whose end was seen.
+     *
+     * Generated from protobuf field <code>uint64 timed = 13;</code>
+     * @return int|string
+     */
+    public function getTimed()
+    {
+        return $this->timed;
+    }
+
+    /**
+     * Leases whose end was seen.
+     *
+     * Generated from protobuf field <code>uint64 timed = 13;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setTimed($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->timed = $var;
+
+        return $this;
+    }
+
+    /**
+     * Rebuilds that origin_ms leaves out, because nothing tells their time.
+     *
+     * Generated from protobuf field <code>uint64 untimed = 14;</code>
+     * @return int|string
+     */
+    public function getUntimed()
+    {
+        return $this->untimed;
+    }
+
+    /**
+     * Rebuilds that origin_ms leaves out, because nothing tells their time.
+     *
+     * Generated from protobuf field <code>uint64 untimed = 14;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setUntimed($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->untimed = $var;
+
+        return $this;
+    }
+
+    /**
+     * Rebuilds that had no lease.
+     *
+     * Generated from protobuf field <code>uint64 passes = 15;</code>
+     * @return int|string
+     */
+    public function getPasses()
+    {
+        return $this->passes;
+    }
+
+    /**
+     * Rebuilds that had no lease.
+     *
+     * Generated from protobuf field <code>uint64 passes = 15;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setPasses($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->passes = $var;
+
+        return $this;
+    }
+
+    /**
+     * Leases that ended in a failure.
+     *
+     * Generated from protobuf field <code>uint64 failures = 16;</code>
+     * @return int|string
+     */
+    public function getFailures()
+    {
+        return $this->failures;
+    }
+
+    /**
+     * Leases that ended in a failure.
+     *
+     * Generated from protobuf field <code>uint64 failures = 16;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setFailures($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->failures = $var;
+
+        return $this;
+    }
+
+    /**
+     * Leases whose result could not be cached.
+     *
+     * Generated from protobuf field <code>uint64 uncacheable = 17;</code>
+     * @return int|string
+     */
+    public function getUncacheable()
+    {
+        return $this->uncacheable;
+    }
+
+    /**
+     * Leases whose result could not be cached.
+     *
+     * Generated from protobuf field <code>uint64 uncacheable = 17;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setUncacheable($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->uncacheable = $var;
+
+        return $this;
+    }
+
+    /**
+     * Misses that got an error, met a back-off, or waited in vain. They may have gone to the origin by themselves.
+     *
+     * Generated from protobuf field <code>uint64 refused = 18;</code>
+     * @return int|string
+     */
+    public function getRefused()
+    {
+        return $this->refused;
+    }
+
+    /**
+     * Misses that got an error, met a back-off, or waited in vain. They may have gone to the origin by themselves.
+     *
+     * Generated from protobuf field <code>uint64 refused = 18;</code>
+     * @param int|string $var
+     * @return $this
+     */
+    public function setRefused($var)
+    {
+        GPBUtil::checkUint64($var);
+        $this->refused = $var;
+
+        return $this;
+    }
+
+    /**
+     * Why it was rebuilt, the commonest first. The counts add up to rebuilds.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19;</code>
+     * @return \Google\Protobuf\Internal\RepeatedField
+     */
+    public function getWhy()
+    {
+        return $this->why;
+    }
+
+    /**
+     * Why it was rebuilt, the commonest first. The counts add up to rebuilds.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19;</code>
+     * @param array<\Corral\V1\RebuildReason>|\Google\Protobuf\Internal\RepeatedField $var
+     * @return $this
+     */
+    public function setWhy($var)
+    {
+        $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::MESSAGE, \Corral\V1\RebuildReason::class);
+        $this->why = $arr;
 
         return $this;
     }

@@ -18,37 +18,37 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that the holder gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string holder = 1 [json_name = "holder"];</code>
+     * Generated from protobuf field <code>string holder = 1;</code>
      */
     protected $holder = '';
     /**
      * Time since the grant.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 2 [json_name = "ageMs"];</code>
+     * Generated from protobuf field <code>uint64 age_ms = 2;</code>
      */
     protected $age_ms = 0;
     /**
      * Time until it runs out, unless it is renewed.
      *
-     * Generated from protobuf field <code>uint64 live_for_ms = 3 [json_name = "liveForMs"];</code>
+     * Generated from protobuf field <code>uint64 live_for_ms = 3;</code>
      */
     protected $live_for_ms = 0;
     /**
      * A HoldLease stream has claimed it.
      *
-     * Generated from protobuf field <code>bool held = 4 [json_name = "held"];</code>
+     * Generated from protobuf field <code>bool held = 4;</code>
      */
     protected $held = false;
     /**
      * Its pool, if any.
      *
-     * Generated from protobuf field <code>string pool = 5 [json_name = "pool"];</code>
+     * Generated from protobuf field <code>string pool = 5;</code>
      */
     protected $pool = '';
     /**
      * The key was invalidated or overwritten since the grant, so its value will not be fresh.
      *
-     * Generated from protobuf field <code>bool fenced = 6 [json_name = "fenced"];</code>
+     * Generated from protobuf field <code>bool fenced = 6;</code>
      */
     protected $fenced = false;
 
@@ -80,7 +80,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that the holder gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string holder = 1 [json_name = "holder"];</code>
+     * Generated from protobuf field <code>string holder = 1;</code>
      * @return string
      */
     public function getHolder()
@@ -91,7 +91,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that the holder gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string holder = 1 [json_name = "holder"];</code>
+     * Generated from protobuf field <code>string holder = 1;</code>
      * @param string $var
      * @return $this
      */
@@ -106,7 +106,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since the grant.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 2 [json_name = "ageMs"];</code>
+     * Generated from protobuf field <code>uint64 age_ms = 2;</code>
      * @return int|string
      */
     public function getAgeMs()
@@ -117,7 +117,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since the grant.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 2 [json_name = "ageMs"];</code>
+     * Generated from protobuf field <code>uint64 age_ms = 2;</code>
      * @param int|string $var
      * @return $this
      */
@@ -132,7 +132,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time until it runs out, unless it is renewed.
      *
-     * Generated from protobuf field <code>uint64 live_for_ms = 3 [json_name = "liveForMs"];</code>
+     * Generated from protobuf field <code>uint64 live_for_ms = 3;</code>
      * @return int|string
      */
     public function getLiveForMs()
@@ -143,7 +143,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time until it runs out, unless it is renewed.
      *
-     * Generated from protobuf field <code>uint64 live_for_ms = 3 [json_name = "liveForMs"];</code>
+     * Generated from protobuf field <code>uint64 live_for_ms = 3;</code>
      * @param int|string $var
      * @return $this
      */
@@ -158,7 +158,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * A HoldLease stream has claimed it.
      *
-     * Generated from protobuf field <code>bool held = 4 [json_name = "held"];</code>
+     * Generated from protobuf field <code>bool held = 4;</code>
      * @return bool
      */
     public function getHeld()
@@ -169,7 +169,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * A HoldLease stream has claimed it.
      *
-     * Generated from protobuf field <code>bool held = 4 [json_name = "held"];</code>
+     * Generated from protobuf field <code>bool held = 4;</code>
      * @param bool $var
      * @return $this
      */
@@ -184,7 +184,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its pool, if any.
      *
-     * Generated from protobuf field <code>string pool = 5 [json_name = "pool"];</code>
+     * Generated from protobuf field <code>string pool = 5;</code>
      * @return string
      */
     public function getPool()
@@ -195,7 +195,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its pool, if any.
      *
-     * Generated from protobuf field <code>string pool = 5 [json_name = "pool"];</code>
+     * Generated from protobuf field <code>string pool = 5;</code>
      * @param string $var
      * @return $this
      */
@@ -210,7 +210,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The key was invalidated or overwritten since the grant, so its value will not be fresh.
      *
-     * Generated from protobuf field <code>bool fenced = 6 [json_name = "fenced"];</code>
+     * Generated from protobuf field <code>bool fenced = 6;</code>
      * @return bool
      */
     public function getFenced()
@@ -221,7 +221,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The key was invalidated or overwritten since the grant, so its value will not be fresh.
      *
-     * Generated from protobuf field <code>bool fenced = 6 [json_name = "fenced"];</code>
+     * Generated from protobuf field <code>bool fenced = 6;</code>
      * @param bool $var
      * @return $this
      */

@@ -18,21 +18,27 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
+     * Generated from protobuf field <code>string namespace = 1;</code>
      */
     protected $namespace = '';
     /**
      * Instead, every namespace in which the token has the right "admin".
      *
-     * Generated from protobuf field <code>bool all_namespaces = 2 [json_name = "allNamespaces"];</code>
+     * Generated from protobuf field <code>bool all_namespaces = 2;</code>
      */
     protected $all_namespaces = false;
     /**
      * The most keys to return: 20 if 0, at most 1,000.
      *
-     * Generated from protobuf field <code>uint32 limit = 3 [json_name = "limit"];</code>
+     * Generated from protobuf field <code>uint32 limit = 3;</code>
      */
     protected $limit = 0;
+    /**
+     * Adds up the counts of every server on the store. Otherwise they are this server's.
+     *
+     * Generated from protobuf field <code>bool all_servers = 4;</code>
+     */
+    protected $all_servers = false;
 
     /**
      * Constructor.
@@ -46,6 +52,8 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
      *           Instead, every namespace in which the token has the right "admin".
      *     @type int $limit
      *           The most keys to return: 20 if 0, at most 1,000.
+     *     @type bool $all_servers
+     *           Adds up the counts of every server on the store. Otherwise they are this server's.
      * }
      */
     public function __construct($data = NULL) {
@@ -56,7 +64,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
+     * Generated from protobuf field <code>string namespace = 1;</code>
      * @return string
      */
     public function getNamespace()
@@ -67,7 +75,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
+     * Generated from protobuf field <code>string namespace = 1;</code>
      * @param string $var
      * @return $this
      */
@@ -82,7 +90,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Instead, every namespace in which the token has the right "admin".
      *
-     * Generated from protobuf field <code>bool all_namespaces = 2 [json_name = "allNamespaces"];</code>
+     * Generated from protobuf field <code>bool all_namespaces = 2;</code>
      * @return bool
      */
     public function getAllNamespaces()
@@ -93,7 +101,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Instead, every namespace in which the token has the right "admin".
      *
-     * Generated from protobuf field <code>bool all_namespaces = 2 [json_name = "allNamespaces"];</code>
+     * Generated from protobuf field <code>bool all_namespaces = 2;</code>
      * @param bool $var
      * @return $this
      */
@@ -108,7 +116,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * The most keys to return: 20 if 0, at most 1,000.
      *
-     * Generated from protobuf field <code>uint32 limit = 3 [json_name = "limit"];</code>
+     * Generated from protobuf field <code>uint32 limit = 3;</code>
      * @return int
      */
     public function getLimit()
@@ -119,7 +127,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * The most keys to return: 20 if 0, at most 1,000.
      *
-     * Generated from protobuf field <code>uint32 limit = 3 [json_name = "limit"];</code>
+     * Generated from protobuf field <code>uint32 limit = 3;</code>
      * @param int $var
      * @return $this
      */
@@ -127,6 +135,32 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkUint32($var);
         $this->limit = $var;
+
+        return $this;
+    }
+
+    /**
+     * Adds up the counts of every server on the store. Otherwise they are this server's.
+     *
+     * Generated from protobuf field <code>bool all_servers = 4;</code>
+     * @return bool
+     */
+    public function getAllServers()
+    {
+        return $this->all_servers;
+    }
+
+    /**
+     * Adds up the counts of every server on the store. Otherwise they are this server's.
+     *
+     * Generated from protobuf field <code>bool all_servers = 4;</code>
+     * @param bool $var
+     * @return $this
+     */
+    public function setAllServers($var)
+    {
+        GPBUtil::checkBool($var);
+        $this->all_servers = $var;
 
         return $this;
     }

@@ -9,30 +9,48 @@ use Google\Protobuf\Internal\RepeatedField;
 use Google\Protobuf\Internal\GPBUtil;
 
 /**
- * ListHotKeysResponse is one server's ranking.
+ * ListHotKeysResponse is a ranking.
  *
  * Generated from protobuf message <code>corral.v1.ListHotKeysResponse</code>
  */
 class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
 {
     /**
-     * By misses times rebuild time, highest first; then by misses, then by hits.
+     * By origin_ms, highest first; then by misses, then by hits.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1 [json_name = "keys"];</code>
+     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1;</code>
      */
     private $keys;
     /**
      * The time that the counts cover.
      *
-     * Generated from protobuf field <code>uint64 window_ms = 2 [json_name = "windowMs"];</code>
+     * Generated from protobuf field <code>uint64 window_ms = 2;</code>
      */
     protected $window_ms = 0;
     /**
      * As in GetServerInfoResponse.
      *
-     * Generated from protobuf field <code>string server_id = 3 [json_name = "serverId"];</code>
+     * Generated from protobuf field <code>string server_id = 3;</code>
      */
     protected $server_id = '';
+    /**
+     * With all_servers: each server on the store, this one first. A server of the first release sends none.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4;</code>
+     */
+    private $servers;
+    /**
+     * With all_servers: the worst finding, or one with SEVERITY_OK.
+     *
+     * Generated from protobuf field <code>.corral.v1.Finding headline = 5;</code>
+     */
+    protected $headline = null;
+    /**
+     * With all_servers: the other warnings and problems, worst first.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6;</code>
+     */
+    private $findings;
 
     /**
      * Constructor.
@@ -41,11 +59,17 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
      *     Optional. Data for populating the Message object.
      *
      *     @type array<\Corral\V1\HotKey>|\Google\Protobuf\Internal\RepeatedField $keys
-     *           By misses times rebuild time, highest first; then by misses, then by hits.
+     *           By origin_ms, highest first; then by misses, then by hits.
      *     @type int|string $window_ms
      *           The time that the counts cover.
      *     @type string $server_id
      *           As in GetServerInfoResponse.
+     *     @type array<\Corral\V1\ServerStatus>|\Google\Protobuf\Internal\RepeatedField $servers
+     *           With all_servers: each server on the store, this one first. A server of the first release sends none.
+     *     @type \Corral\V1\Finding $headline
+     *           With all_servers: the worst finding, or one with SEVERITY_OK.
+     *     @type array<\Corral\V1\Finding>|\Google\Protobuf\Internal\RepeatedField $findings
+     *           With all_servers: the other warnings and problems, worst first.
      * }
      */
     public function __construct($data = NULL) {
@@ -54,9 +78,9 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * By misses times rebuild time, highest first; then by misses, then by hits.
+     * By origin_ms, highest first; then by misses, then by hits.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1 [json_name = "keys"];</code>
+     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1;</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getKeys()
@@ -65,9 +89,9 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     }
 
     /**
-     * By misses times rebuild time, highest first; then by misses, then by hits.
+     * By origin_ms, highest first; then by misses, then by hits.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1 [json_name = "keys"];</code>
+     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1;</code>
      * @param array<\Corral\V1\HotKey>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */
@@ -82,7 +106,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * The time that the counts cover.
      *
-     * Generated from protobuf field <code>uint64 window_ms = 2 [json_name = "windowMs"];</code>
+     * Generated from protobuf field <code>uint64 window_ms = 2;</code>
      * @return int|string
      */
     public function getWindowMs()
@@ -93,7 +117,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * The time that the counts cover.
      *
-     * Generated from protobuf field <code>uint64 window_ms = 2 [json_name = "windowMs"];</code>
+     * Generated from protobuf field <code>uint64 window_ms = 2;</code>
      * @param int|string $var
      * @return $this
      */
@@ -108,7 +132,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * As in GetServerInfoResponse.
      *
-     * Generated from protobuf field <code>string server_id = 3 [json_name = "serverId"];</code>
+     * Generated from protobuf field <code>string server_id = 3;</code>
      * @return string
      */
     public function getServerId()
@@ -119,7 +143,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * As in GetServerInfoResponse.
      *
-     * Generated from protobuf field <code>string server_id = 3 [json_name = "serverId"];</code>
+     * Generated from protobuf field <code>string server_id = 3;</code>
      * @param string $var
      * @return $this
      */
@@ -127,6 +151,94 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     {
         GPBUtil::checkString($var, True);
         $this->server_id = $var;
+
+        return $this;
+    }
+
+    /**
+     * With all_servers: each server on the store, this one first. A server of the first release sends none.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4;</code>
+     * @return \Google\Protobuf\Internal\RepeatedField
+     */
+    public function getServers()
+    {
+        return $this->servers;
+    }
+
+    /**
+     * With all_servers: each server on the store, this one first. A server of the first release sends none.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4;</code>
+     * @param array<\Corral\V1\ServerStatus>|\Google\Protobuf\Internal\RepeatedField $var
+     * @return $this
+     */
+    public function setServers($var)
+    {
+        $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::MESSAGE, \Corral\V1\ServerStatus::class);
+        $this->servers = $arr;
+
+        return $this;
+    }
+
+    /**
+     * With all_servers: the worst finding, or one with SEVERITY_OK.
+     *
+     * Generated from protobuf field <code>.corral.v1.Finding headline = 5;</code>
+     * @return \Corral\V1\Finding|null
+     */
+    public function getHeadline()
+    {
+        return $this->headline;
+    }
+
+    public function hasHeadline()
+    {
+        return isset($this->headline);
+    }
+
+    public function clearHeadline()
+    {
+        unset($this->headline);
+    }
+
+    /**
+     * With all_servers: the worst finding, or one with SEVERITY_OK.
+     *
+     * Generated from protobuf field <code>.corral.v1.Finding headline = 5;</code>
+     * @param \Corral\V1\Finding $var
+     * @return $this
+     */
+    public function setHeadline($var)
+    {
+        GPBUtil::checkMessage($var, \Corral\V1\Finding::class);
+        $this->headline = $var;
+
+        return $this;
+    }
+
+    /**
+     * With all_servers: the other warnings and problems, worst first.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6;</code>
+     * @return \Google\Protobuf\Internal\RepeatedField
+     */
+    public function getFindings()
+    {
+        return $this->findings;
+    }
+
+    /**
+     * With all_servers: the other warnings and problems, worst first.
+     *
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6;</code>
+     * @param array<\Corral\V1\Finding>|\Google\Protobuf\Internal\RepeatedField $var
+     * @return $this
+     */
+    public function setFindings($var)
+    {
+        $arr = GPBUtil::checkRepeatedField($var, \Google\Protobuf\Internal\GPBType::MESSAGE, \Corral\V1\Finding::class);
+        $this->findings = $arr;
 
         return $this;
     }
