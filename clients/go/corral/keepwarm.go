@@ -60,9 +60,10 @@ func warmLead(entry *corralv1.Entry) time.Duration {
 // warmPause is the time until the next look, after refreshIf returned answer and t.
 func (c *Cache[T]) warmPause(answer *corralv1.AcquireLeaseResponse, t *task) time.Duration {
 	switch {
-	case t != nil && t.err == nil && t.entry.GetVersion() != 0:
+	case t != nil && t.err == nil && t.entry.GetFreshForMs() > 1:
 		return 0
-	case t != nil && t.heritage.Spoiled:
+	case t != nil && t.err == nil && (t.heritage.Spoiled || t.entry.GetVersion() != 0):
+		// Its parts have left it no fresh time, and may do so again.
 		return retryWarmPause
 	case t != nil && (t.err == nil || isMissingPart(t.err)), answer.GetOutcome() == corralv1.Outcome_OUTCOME_PASS:
 		return min(c.policy.TTL/2, maxWarmPause)

@@ -39,6 +39,8 @@ type task struct {
 	entry    *corralv1.Entry
 	policy   *corralv1.Policy
 	heritage protocol.Heritage
+	// ends are what the value passes on as a part. One that is not to be stored has no fresh time.
+	ends protocol.Ends
 	// concluded is from before the lease was ended.
 	concluded l1.Instant
 	// refused says that the entry was sent, and cannot be stored.
@@ -111,6 +113,7 @@ func (c *Cache[T]) record(t *task, value T) {
 	}
 	own, err := storedNames(t.item.tags, errEmptyTag)
 	t.heritage = protocol.Inherit(own, policy.EndWithParts, t.item.frame.parts, t.item.parts)
+	t.ends = protocol.Ends{Provisional: t.heritage.Provisional}
 	if t.entry.Tags = t.heritage.Tags; err == nil && (t.item.declined || t.heritage.Spoiled) {
 		return
 	}
@@ -122,6 +125,7 @@ func (c *Cache[T]) record(t *task, value T) {
 		return
 	}
 	t.policy = policy.proto()
+	t.ends.Fresh = min(t.heritage.Fresh, l1.Now()+protocol.Duration(t.policy.GetTtlMs()))
 }
 
 // failureMessage is a loader's error as other processes see it.

@@ -103,6 +103,18 @@ func (w *want[T]) contribute() {
 	w.err = ofPart(w.err)
 }
 
+// contributeFailure passes on what the want's own loader had read when it failed. The
+// loader around it may make a value of the error, as of a price that was not found.
+func (w *want[T]) contributeFailure() {
+	item := &w.task.item
+	if w.use == protocol.Whole || item.frame == nil {
+		return
+	}
+	own, _ := storedNames(item.tags, errEmptyTag)
+	read := protocol.Inherit(own, true, item.frame.parts, item.parts)
+	w.scope.add(w.cache.client, protocol.Part{Tags: read.Tags, Ends: read.Ends, Spoils: read.Spoiled})
+}
+
 // A missingPart is a part's not-found. A loader that returns it has not said that its own key is not found.
 type missingPart struct{ error }
 

@@ -2,6 +2,7 @@ package corral_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -51,8 +52,46 @@ func TestAPartsNotFoundIsNotThePages(t *testing.T) {
 		for range 4 {
 			wantError(t, fetch(t.Context(), cache, name, load).err, corral.ErrNotFound)
 		}
-		fetch(t.Context(), cache, name, returns("v")).is(t, "v", corral.SourceRebuilt)
+		fetch(t.Context(), cache, name, returns("v")).is(t, "v")
 	}
+}
+
+func TestTheWaitersOfAPageWhosePartIsNotFoundDoNotTakeTurns(t *testing.T) {
+	t.Parallel()
+	client, cache := start(t)
+	load := builtFrom(cache, "part", func(context.Context, *corral.Item) (string, error) { return "", corral.ErrNotFound })
+	first, others := newGate(), newGate()
+	holder := fetching(t.Context(), 1, cache, "page", first.before(load))
+	first.await(t, 1)
+	waiters := fetching(t.Context(), 5, cache, "page", others.before(load))
+	awaitWaiters(t, client, 5)
+	first.open()
+	others.await(t, 5)
+	others.open()
+	wantError(t, receive(t, holder).err, corral.ErrNotFound)
+	for range 5 {
+		wantError(t, receive(t, waiters).err, corral.ErrNotFound)
+	}
+}
+
+func TestAPageThatShowsADeepPartAsMissingFollowsItsTag(t *testing.T) {
+	t.Parallel()
+	client, cache := start(t)
+	page := func(price corral.Loader[string]) corral.Loader[string] {
+		return func(ctx context.Context, _ *corral.Item) (string, error) {
+			box, err := cache.Fetch(ctx, "box", builtFrom(cache, "price", price))
+			if errors.Is(err, corral.ErrNotFound) {
+				return "no price", nil
+			}
+			return box, err
+		}
+	}
+	fetch(t.Context(), cache, "page", page(func(_ context.Context, item *corral.Item) (string, error) {
+		item.Tag("prices")
+		return "", corral.ErrNotFound
+	})).is(t, "no price", corral.SourceRebuilt)
+	must(t, client.InvalidateTags(t.Context(), "prices"))
+	fetch(t.Context(), cache, "page", page(returns("12"))).is(t, "12", corral.SourceRebuilt)
 }
 
 func TestALoadersOwnNotFoundIsCachedBesideAParts(t *testing.T) {
@@ -150,6 +189,20 @@ func TestKeepWarmBuildsFromValidParts(t *testing.T) {
 	must(t, cache.KeepWarm(t.Context(), "page", builtFrom(cache, "price", tagged("new", "prices"))))
 	awaitStored(t, cache, "page", "new")
 	wantTags(t, fetch(t.Context(), cache, "page", fails).Tags(), "prices")
+}
+
+func TestKeepWarmPausesWhileAPartLeavesThePageNoFreshTime(t *testing.T) {
+	t.Parallel()
+	client, cache := start(t)
+	private := builtFrom(cache, "part", func(_ context.Context, item *corral.Item) (string, error) {
+		item.DoNotStore()
+		return "v", nil
+	})
+	var loads atomic.Int32
+	began := time.Now()
+	must(t, corral.NewCache[string](client, corral.Policy{TTL: time.Hour, EndWithParts: true}).KeepWarm(t.Context(), "page", counted(&loads, private)))
+	eventually(t, "it was rebuilt twice more", func() bool { return loads.Load() >= 3 })
+	equal(t, "it paused each time", time.Since(began) >= 500*time.Millisecond, true)
 }
 
 func TestAPartsBackgroundRefreshPassesNothingToThePage(t *testing.T) {

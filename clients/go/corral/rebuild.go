@@ -6,6 +6,7 @@ import (
 
 	"github.com/corral-cache/corral/clients/go/corral/internal/l1"
 	"github.com/corral-cache/corral/clients/go/corral/internal/lease"
+	"github.com/corral-cache/corral/clients/go/corral/internal/protocol"
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 )
 
@@ -112,7 +113,8 @@ func (t *task) conclude(closing bool) {
 	switch {
 	case t.lease == nil:
 	case isMissingPart(t.err):
-		// The origin has answered, so nothing backs off.
+		// The origin has answered, so nothing backs off. Without a pass, each waiter would take its turn to find that out.
+		t.lease.Pass()
 	case t.err != nil && closing:
 		// A loader that Close cancelled says nothing about the origin.
 	case t.err != nil:
@@ -135,7 +137,8 @@ func (t *task) publish() {
 	t.refused = t.lease.Refused()
 	filled := t.lease.Filled()
 	if filled != nil {
-		t.entry.ProvisionalMs = filled.ProvisionalMs
+		t.ends.Fresh = t.concluded + protocol.Duration(filled.GetFreshForMs())
+		t.ends.Provisional = min(t.ends.Provisional, protocol.EndOf(filled.ProvisionalMs, t.concluded))
 	}
 	if filled.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
 		t.entry.Version, t.entry.FreshForMs = filled.GetVersion(), filled.GetFreshForMs()

@@ -25,7 +25,7 @@ const (
 	// SourceRebuilt is this caller's loader, run under the lease.
 	SourceRebuilt Source = "rebuilt"
 	// SourcePass is this caller's loader, run without a lease because the key's
-	// last result could not be stored.
+	// last result could not be stored, or to end a cycle of waits.
 	SourcePass Source = "pass"
 	// SourceFallback is a loader that ran because Corral is away.
 	SourceFallback Source = "fallback"

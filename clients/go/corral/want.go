@@ -184,7 +184,9 @@ func (w *want[T]) interrupted(err error) {
 func (w *want[T]) loaded(source Source) {
 	t := w.task
 	if t.err != nil {
-		w.loadFailed(t.err)
+		if w.loadFailed(t.err); w.result.Source == "" {
+			w.contributeFailure()
+		}
 		return
 	}
 	value, _ := t.value.(T)
@@ -193,9 +195,7 @@ func (w *want[T]) loaded(source Source) {
 	if w.result.Source, w.spoils = source, t.heritage.Spoiled; w.spoils {
 		w.result.Source = SourceStale
 	}
-	w.ends = endsOf(t.entry, t.concluded)
-	w.ends.Provisional = min(w.ends.Provisional, t.heritage.Provisional)
-	if source == SourcePass {
+	if w.ends = t.ends; source == SourcePass {
 		w.ends.Provisional = min(w.ends.Provisional, protocol.EndOf(w.answer.Response.ProvisionalMs, w.asked))
 	}
 }

@@ -19,7 +19,7 @@ export interface Recipe<T> {
   requireFresh: boolean;
 }
 
-/** One key of a job. After the load it has failed, or it has a legacy. */
+/** One key of a job. After the load it has failed, or it has a value. */
 export class Task<T> {
   failed?: { error: unknown };
   value?: T;
@@ -52,6 +52,12 @@ export class Task<T> {
     };
   }
 
+  /** The loader around this one may make a value of the error, so what this one had read passes on. */
+  fail(error: unknown, frame: Frame): void {
+    this.failed = { error };
+    this.legacy = { ...frame.bequeath([...new Set(this.tags)]), freshUntil: frame.freshUntil, spoiled: frame.spoiled };
+  }
+
   /** Takes in what the loader returned, and says how the lease is to end. */
   record(value: T | undefined, options: FetchOptions<T>, frame: Frame, at = now()): void {
     const notFound = value === undefined;
@@ -63,7 +69,7 @@ export class Task<T> {
     const freshUntil = Math.min(at + policy.ttlMs, provisionalUntil, options.endWithParts ? frame.freshUntil : Infinity);
     const data = frame.spoiled || this.declined || policy.ttlMs === 0 ? undefined : notFound ? Buffer.alloc(0) : encode(value, options);
     this.value = value;
-    this.legacy = { tags, freshUntil, provisionalUntil, spoiled: frame.spoiled };
+    this.legacy = { tags, freshUntil: this.declined ? at : freshUntil, provisionalUntil, spoiled: frame.spoiled };
     const provisionalMs = provisionalUntil < Infinity ? Math.floor(Math.max(0, provisionalUntil - at)) : undefined;
     if (data) this.entry = Entry.create({ value: data, notFound, tags, provisionalMs, freshness: Freshness.FRESHNESS_FRESH });
     if (!this.lease) return;
@@ -148,7 +154,7 @@ export class Job<T> {
         }
       }
     } catch (error) {
-      for (const task of tasks) task.failed = { error };
+      for (const task of tasks) task.fail(error, frame);
     }
     for (const stop of stops) stop();
     const error = tasks.find((task) => task.failed)?.failed?.error;

@@ -111,6 +111,7 @@ export class Want<T> {
   loaded(task: Task<T>, source: Source): void {
     if (task.failed) {
       this.loadFailed(task.failed.error);
+      if (this.failed) this.legacy = task.legacy;
       return;
     }
     this.legacy = task.legacy;

@@ -24,7 +24,8 @@ final class Item
     public function tag(string ...$tags): self
     {
         foreach ($tags as $tag) {
-            $this->tags[$tag] = Text::name($tag, 'tag');
+            $name = Text::name($tag, 'tag');
+            $this->tags[$name] = $name;
         }
 
         return $this;
@@ -86,7 +87,7 @@ final class Item
     }
 
     /**
-     * What the loader decided. The policy is null if nothing is to be stored.
+     * What the loader decided. The policy is null if nothing is to be stored. After doNotStore() the ttl is 0.
      *
      * @internal
      * @return array{policy: ?Policy, ttl: float, pass: float, found: bool, tags: list<string>}
@@ -99,7 +100,7 @@ final class Item
 
         return [
             'policy' => $this->pass === null && $ttl >= 0.001 ? $policy->with(new Policy($ttl, $stale, $stale)) : null,
-            'ttl' => (float) $ttl,
+            'ttl' => $this->pass === null ? (float) $ttl : 0.0,
             'pass' => $this->pass ?? 1.0,
             'found' => $this->found,
             'tags' => array_values($this->tags),

@@ -110,8 +110,17 @@ final class Halves
     {
         $policy = $this->policy($key);
         $policy = Loading::parts()?->policyOfPart($policy) ?? $policy;
+        $parts = new Parts($this->scope(), [$policy], $policy->requireFresh ?? false);
+        try {
+            return Loading::run($load, $parts);
+        } catch (\Throwable $thrown) {
+            if ($outer = Loading::parts()) {
+                $outer->add($parts->withoutValue([], $policy), $this->scope());
+                $outer->unsent += $parts->unsent;
+            }
 
-        return Loading::run($load, $parts = new Parts($this->scope(), [$policy], $policy->requireFresh ?? false));
+            throw $thrown;
+        }
     }
 
     /**
@@ -122,7 +131,7 @@ final class Halves
     public function whole(string $key, Parts $parts, array $tags, float $seconds): Part
     {
         $whole = $parts->whole(Text::names($tags, 'tag'), $this->policy($key));
-        [$whole->freshUntil, $whole->notFound] = [\min($whole->freshUntil, Part::after($seconds * 1e3)), false];
+        $whole->freshUntil = \min($whole->freshUntil, Part::after($seconds * 1e3));
 
         return $whole;
     }

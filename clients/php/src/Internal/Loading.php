@@ -20,7 +20,9 @@ final class Loading
     private static array $running = [];
 
     private readonly ?self $around;
-    private readonly ?\Fiber $fiber;
+
+    /** Only its id, so that a fiber that is abandoned inside the loader is still destroyed, which ends the loader. */
+    private readonly int $fiber;
 
     /**
      * @param Parts|null $parts null if what it reads is no part of anything
@@ -32,7 +34,7 @@ final class Loading
         private readonly array $wants,
     ) {
         $this->around = self::current();
-        $this->fiber = \Fiber::getCurrent();
+        $this->fiber = self::fiber();
     }
 
     /** @param array<Want> $wants those that $load is for, with their client's host */
@@ -96,11 +98,16 @@ final class Loading
     private static function current(): ?self
     {
         foreach (array_reverse(self::$running) as $loading) {
-            if ($loading->fiber === \Fiber::getCurrent()) {
+            if ($loading->fiber === self::fiber()) {
                 return $loading;
             }
         }
 
         return end(self::$running) ?: null;
+    }
+
+    private static function fiber(): int
+    {
+        return \Fiber::getCurrent() === null ? 0 : spl_object_id(\Fiber::getCurrent());
     }
 }

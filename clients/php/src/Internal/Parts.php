@@ -22,10 +22,12 @@ final class Parts
     /** @var array<int, Part> those that this process has yet to store */
     public array $unsent = [];
 
+    /** Whether any of them was not found. */
+    public bool $notFound = false;
+
     /** @var array<array-key, string> it stops growing once it is past the limit */
     private array $tags = [];
     private bool $spoiled = false;
-    private bool $notFound = false;
     private float $provisionalUntil = INF;
 
     /** The earliest end of freshness: of all the parts, of those with tags, and of those from another scope. */
@@ -76,12 +78,15 @@ final class Parts
             $this->foreignUntil = min($this->foreignUntil, $part->freshUntil);
         } elseif ($part->tags !== []) {
             $this->taggedUntil = min($this->taggedUntil, $part->freshUntil);
-            $this->tags += count($this->tags) > self::MAX_TAGS ? [] : array_combine($part->tags, $part->tags);
+            // With +=, PHP would copy the whole property for each part.
+            foreach (count($this->tags) > self::MAX_TAGS ? [] : $part->tags as $tag) {
+                $this->tags[$tag] = $tag;
+            }
         }
     }
 
     /**
-     * The loader's result, before its own lifetime counts. It is notFound if a part was.
+     * The loader's result, before its own lifetime counts.
      *
      * @param list<string> $own the tags that the loader gave it
      */
@@ -96,7 +101,18 @@ final class Parts
         }
         $fresh = min($provisional, $policy->endWithParts ? $this->freshUntil : INF);
 
-        return new Part($tags, $fresh, $provisional, $this->spoiled, $this->notFound);
+        return new Part($tags, $fresh, $provisional, $this->spoiled);
+    }
+
+    /**
+     * What passes on from a loader that threw, or that only handed on a part's not-found. The loader around it may
+     * make a value of that, which then depends on these parts.
+     *
+     * @param list<string> $own
+     */
+    public function withoutValue(array $own, Policy $policy): Part
+    {
+        return $this->whole($own, $policy->with(new Policy(endWithParts: true)));
     }
 
     private static function inherits(Policy $policy): bool

@@ -45,7 +45,7 @@ final class Rebuild
             try {
                 $values = Loading::run(static fn (): array => $loader($items), $parts, $host, $wants);
             } catch (\Throwable $thrown) {
-                $this->abandon($wants, $thrown);
+                $this->abandon($wants, $items, $parts, $thrown);
 
                 return;
             }
@@ -81,17 +81,23 @@ final class Rebuild
         }
     }
 
-    /** @param array<int, Want> $wants */
-    private function abandon(array $wants, \Throwable $thrown): void
+    /**
+     * @param array<int, Want> $wants
+     * @param array<int, Item> $items
+     */
+    private function abandon(array $wants, array $items, Parts $parts, \Throwable $thrown): void
     {
         $failure = new Rpc\Failure(Text::line(get_debug_type($thrown) . ': ' . $thrown->getMessage()));
-        foreach ($wants as $want) {
+        foreach ($wants as $index => $want) {
             $isAnswer = $want->policy->isAnswer !== null && ($want->policy->isAnswer)($thrown);
             $isAnswer ? $this->release($want, self::PASS_SECONDS) : $this->release($want, 0, $failure);
             $want->loaderThrew = true;
             $want->outcome = $isAnswer ? $thrown : $want->reserve ?? $thrown;
             if ($want->outcome !== $thrown) {
                 $this->gateway->options->log('error', 'the loader failed; serving a stale value', $want->key, $thrown);
+            } elseif ($want->outer !== null) {
+                $read = $parts->withoutValue($items[$index]->decision()['tags'], $want->policy);
+                $want->outer->add($read, $this->gateway->host->scope());
             }
         }
     }
@@ -124,9 +130,11 @@ final class Rebuild
      */
     private function conclude(Want $want, array $decision, mixed $value, Parts $parts, Source $source): ?Rpc\FillRequest
     {
-        $want->part = $whole = $parts->whole($decision['tags'], $want->policy);
         // A part that is not found reads as null, which would be kept for all of this key's lifetime.
-        $passedOn = $whole->notFound && $decision['found'] && $value === null && !$want->policy->lenient;
+        $passedOn = $parts->notFound && $decision['found'] && $value === null && !$want->policy->lenient;
+        $want->part = $whole = $passedOn
+            ? $parts->withoutValue($decision['tags'], $want->policy)
+            : $parts->whole($decision['tags'], $want->policy);
         $whole->notFound = $passedOn || !$decision['found'];
         $source = $whole->spoiled ? Source::Stale : ($want->leaseToken === '' ? $source : Source::Rebuilt);
         $want->outcome = new Result($whole->notFound ? null : $value, $source, !$whole->notFound, tags: $whole->tags);

@@ -199,6 +199,24 @@ final class PartsTest extends ClientTestCase
         self::assertSame(['own', 'empty'], array_keys($this->corral->peekMany(['page', 'own', 'empty'])));
     }
 
+    public function testAPageThatShowsADeepPartAsMissingEndsWithThatNotFound(): void
+    {
+        $part = fn (): mixed => $this->corral->remember('product', null, static fn (Item $item) => $item->notFound());
+        $load = fn (): array => [$this->corral->remember('row', null, $part)];
+
+        self::assertLessThan(31, $this->corral->fetch('page', new Policy(endWithParts: true), $load)->freshFor);
+    }
+
+    public function testALongTagCountsOnceInBothOfItsForms(): void
+    {
+        $this->corral->put('part', 1, tags: [$long = str_repeat('t', 2000)]);
+        $page = $this->corral->fetch('page', null, fn (Item $item) => $item
+            ->tag($long, ...$this->corral->peek('part')->tags)->key);
+
+        self::assertCount(1, $this->corral->peek('page')->tags ?? []);
+        self::assertCount(1, $page->tags);
+    }
+
     public function testALoaderThatCorralIsAwayForStillShowsItsPartsTags(): void
     {
         $this->server = CorralServer::start();
@@ -222,6 +240,16 @@ final class PartsTest extends ClientTestCase
         array_map(static fn (\Fiber $fiber) => $fiber->resume(), $fibers);
 
         self::assertSame([['a'], ['b']], array_map(static fn (\Fiber $fiber) => $fiber->getReturn(), $fibers));
+    }
+
+    public function testAFiberThatIsAbandonedInsideALoaderLeavesNothingBehind(): void
+    {
+        $worker = $this->php('$fiber = new Fiber(fn () => $corral->remember("page", 60, fn () => Fiber::suspend()));
+            $fiber->start();
+            unset($fiber);
+            echo $corral->remember("page", 60, fn () => "next request");');
+
+        self::assertSame('next request', $worker->output());
     }
 
     /**

@@ -66,15 +66,25 @@ final class PartsTest extends LaravelTestCase
         self::assertSame([['prices'], ['prices']], [self::entry('page round')->tags, self::entry('page after')->tags]);
     }
 
+    public function testAPageThatCatchesAPartsExceptionFollowsWhatThatPartHadRead(): void
+    {
+        $this->boot(['policies' => ['' => ['inherit_tags' => true]]]);
+        Cache::remember('page', 60, $this->refusal(...));
+        Cache::remember('held', 60, fn () => DB::transaction($this->refusal(...)));
+
+        self::assertSame([['prices'], ['prices']], [self::entry('page')->tags, self::entry('held')->tags]);
+    }
+
     public function testACommitStoresNothingThatWasBuiltFromAHeldValueThatHasBeenInvalidated(): void
     {
         DB::transaction(function (): void {
             $this->product();
             $this->client()->invalidate(tags: 'prices');
             Cache::tags('prices')->remember('page', 60, $this->product(...));
+            Cache::tags('prices')->remember('caught', 60, $this->refusal(...));
         });
 
-        self::assertNull(Cache::tags('prices')->get('page'));
+        self::assertSame(['page' => null, 'caught' => null], Cache::tags('prices')->many(['page', 'caught']));
     }
 
     public function testAnotherStoresPartEndsAPageOnlyByPolicy(): void
@@ -156,6 +166,16 @@ final class PartsTest extends LaravelTestCase
     private function product(): int
     {
         return Cache::tags('prices')->flexible('product', [3600, 7200], fn () => $this->price);
+    }
+
+    /** A value that is made of an exception, which a callback threw after it had read the product. */
+    private function refusal(): string
+    {
+        try {
+            return Cache::remember('box', 60, fn () => throw new \DomainException("it costs {$this->product()}"));
+        } catch (\DomainException $refusal) {
+            return $refusal->getMessage();
+        }
     }
 
     private function reprice(): void
