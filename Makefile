@@ -19,7 +19,7 @@ SLOW :=
 # RERUN=1 gives a few failed tests of test-go a second run, alone. See docs/development.md.
 RERUN :=
 # `make test-go PACKAGES=./leases TESTFLAGS='-run Fence'` runs a part.
-PACKAGES = $$(go list $(TAGS) ./... | grep -v /integration/faults)
+PACKAGES = $$(go list $(TAGS) ./... | grep -vE '/integration/(faults|shipping)')
 TESTFLAGS :=
 TAGS = $(if $(SLOW),-tags slow)
 # `make lint` runs vet, which would cost a cold `go test` a second pass over every dependency.
@@ -51,7 +51,7 @@ test: test-deps test-binary ## Run the contributor's suite: every client, on rea
 
 # With SLOW=1, test runs both tiers in one pass, so no test runs twice.
 test-all: ## Run test, and the slow tests: topologies, faults, earlier releases and more
-	@$(MAKE) --keep-going SLOW=1 test test-faults test-modules mutants
+	@$(MAKE) --keep-going SLOW=1 test test-faults test-modules test-release mutants
 
 test-go: test-deps test-binary ## Run the Go tests under the race detector
 ifdef RERUN

@@ -1,4 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t corral .
+# deploy/release replaces the stage named build with a directory that has its two files.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
