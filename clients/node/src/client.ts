@@ -131,7 +131,7 @@ export class Client {
     storedKey(key);
     checkFetch(options, loader);
     const recipe = { core, options, loader: asBatch(loader), requireFresh: options.requireFresh ?? false };
-    core.observer.guard(() => outside(() => core.life.bound(options.signal, (signal) => keepWarm(recipe, key, signal))));
+    core.observer.guard(() => core.life.bound(options.signal, (signal) => keepWarm(recipe, key, signal)));
   }
 
   /**
@@ -140,7 +140,7 @@ export class Client {
    */
   subscribe(handle: (event: CacheEvent) => unknown, options: CallOptions & { prefixes?: readonly string[] } = {}): Promise<void> {
     const core = this.#core;
-    const guarded = (event: CacheEvent) => core.observer.guard(() => outside(() => handle(event)));
+    const guarded = (event: CacheEvent) => core.observer.guard(() => handle(event));
     return this.#call(options, () => core.life.bound(options.signal, (signal) => subscribe(core, checkPrefixes(options.prefixes ?? []), signal, guarded)));
   }
 

@@ -5,6 +5,7 @@ import { Fallbacks } from './fallbacks';
 import { L1 } from './l1';
 import { Leases } from './leases';
 import { Life } from './life';
+import { Losses } from './losses';
 import { Observer } from './observer';
 import { Permits } from './permits';
 import { settle, type Settings } from './settings';
@@ -26,6 +27,7 @@ export class Core {
   readonly asker: Asker;
   readonly refreshes: Permits;
   readonly fallbacks: Fallbacks;
+  readonly losses: Losses;
   readonly l1?: L1;
   /** Set a moment after the start, if direct reads are on. */
   direct?: Reader;
@@ -39,7 +41,7 @@ export class Core {
 
     const observer = (this.observer = new Observer(options.logger ?? console, options.hooks ?? {}, options.tracerProvider));
     const headers = { 'corral-client': name, ...(token && { authorization: `Bearer ${token}` }) };
-    const servername = typeof options.tls === 'object' ? options.tls.servername : undefined;
+    const servername = (options.tls && options.tls !== true && options.tls.servername?.trim()) || undefined;
     this.deployment = addresses.map((each) => JSON.stringify(each)).sort().join();
     this.life = new Life(observer);
     this.fleet = new Fleet(new Members(addresses, { secureContext, headers, timeoutMs, observer }, servername, options.lookupHost), timeoutMs, observer);
@@ -47,6 +49,7 @@ export class Core {
     this.asker = new Asker(this);
     this.refreshes = new Permits(maxRefreshes);
     this.fallbacks = new Fallbacks(this);
+    this.losses = new Losses(observer);
     this.l1 = l1 && new L1(this, l1);
     // Only a client that reads directly pays for loading the Valkey library.
     if (valkey) observer.guard(async () => (this.direct = await (await import('./direct/reader.js')).Reader.start(this, valkey)));

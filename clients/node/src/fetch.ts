@@ -26,6 +26,8 @@ export class Fetch<T> implements Recipe<T> {
   readonly requireFresh: boolean;
   readonly wants: Want<T>[];
   readonly #start = now();
+  /** When it last began to ask. A part's ends count from then, so that they are never late. */
+  askedAt = this.#start;
   /** It waits for other callers no later than this. */
   readonly #until: number;
 
@@ -105,6 +107,7 @@ export class Fetch<T> implements Recipe<T> {
     const { core, options, nesting } = this;
     // With a wait token the mark stays, since the answer may be that of a wait which was sent earlier.
     if (options.l1 !== false) for (const want of wants) if (!want.request.waitToken) want.mark = core.l1?.mark();
+    this.askedAt = now();
     try {
       core.life.signal.throwIfAborted();
       // A call inside a loader is shared with nobody, so that the server sees every wait that could close a cycle.
@@ -138,7 +141,7 @@ export class Fetch<T> implements Recipe<T> {
     const until = [...needed.keys()].every((want) => want.result) ? this.#until : Infinity;
     const caller = new AbortController();
     try {
-      await race(core.life.during(() => job.rebuild(caller.signal)), options.signal, until);
+      await race(job.rebuild(caller.signal), options.signal, until);
     } catch (error) {
       caller.abort(error);
       for (const want of needed.keys()) want.interrupted(error);
@@ -153,13 +156,13 @@ export class Fetch<T> implements Recipe<T> {
 
   /** If maxRefreshes are running, it gives the leases up for a later caller to take. */
   #refresh(tasks: Task<T>[], wants: Want<T>[]): void {
-    const { life, leases, refreshes } = this.core;
+    const { life, leases, observer, refreshes } = this.core;
     if (!refreshes.tryTake()) {
       life.spawn(() => leases.end(tasks.flatMap(({ lease }) => lease ?? [])));
       for (const task of tasks) task.publish();
       return;
     }
-    life.spawn(() => new Job(this, tasks).refresh());
+    observer.guard(() => new Job(this, tasks).refresh());
     for (const { result } of wants) if (result) result.refreshing = true;
   }
 

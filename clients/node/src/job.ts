@@ -5,7 +5,7 @@ import type { Lease } from './leases';
 import { storedNames } from './names';
 import { Frame, type Legacy } from './parts';
 import { wirePolicy, within } from './settings';
-import { now, onAbort } from './time';
+import { deferred, now, onAbort } from './time';
 import type { BatchLoader, FetchOptions, Item, Policy } from './types';
 import { Entry, FillResult, Freshness } from './wire';
 
@@ -29,6 +29,7 @@ export class Task<T> {
   readonly tags: string[] = [];
   declined = false;
   #givenUp = false;
+  #loadedAt = 0;
   /** Only the times that the loader set. The others depend on whether it finds anything. */
   readonly times: Partial<Policy> = {};
 
@@ -69,6 +70,7 @@ export class Task<T> {
     const freshUntil = Math.min(at + policy.ttlMs, provisionalUntil, options.endWithParts ? frame.freshUntil : Infinity);
     const data = frame.spoiled || this.declined || policy.ttlMs === 0 ? undefined : notFound ? Buffer.alloc(0) : encode(value, options);
     this.value = value;
+    this.#loadedAt = at;
     this.legacy = { tags, freshUntil: this.declined ? at : freshUntil, provisionalUntil, spoiled: frame.spoiled };
     const provisionalMs = provisionalUntil < Infinity ? Math.floor(Math.max(0, provisionalUntil - at)) : undefined;
     if (data) this.entry = Entry.create({ value: data, notFound, tags, provisionalMs, freshness: Freshness.FRESHNESS_FRESH });
@@ -87,10 +89,10 @@ export class Task<T> {
     if (lease?.filled && entry && legacy) {
       const { result, version, freshForMs, provisionalMs } = lease.filled;
       entry.provisionalMs = provisionalMs ?? entry.provisionalMs;
-      legacy.provisionalUntil = Math.min(legacy.provisionalUntil, now() + (provisionalMs ?? Infinity));
+      legacy.provisionalUntil = Math.min(legacy.provisionalUntil, this.#loadedAt + (provisionalMs ?? Infinity));
       if (result === FillResult.FILL_RESULT_STORED) {
         Object.assign(entry, { version, freshForMs, staleForMs: lease.fill?.policy?.staleMs, staleIfErrorForMs: lease.fill?.policy?.staleIfErrorMs });
-        legacy.freshUntil = now() + freshForMs;
+        legacy.freshUntil = this.#loadedAt + freshForMs;
       }
     }
     lease?.shared.resolve(entry);
@@ -111,8 +113,18 @@ export class Job<T> {
   async rebuild(caller: AbortSignal | undefined, background = false): Promise<void> {
     const { life, leases, observer, settings } = this.recipe.core;
     const held = this.tasks.flatMap(({ lease }) => lease ?? []);
+    // A loader that was told to stop may never do so, and must not keep the process alive.
+    const wanted = deferred();
+    life.spawn(() => wanted.promise);
     let stopListening: (() => void) | undefined;
-    const follow = () => (stopListening = onAbort(caller, () => this.#ending.abort(caller?.reason)));
+    const follow = () => {
+      // The hold is over, so the callers that shared the grant ask a server again.
+      for (const lease of held) lease.shared.resolve(undefined);
+      stopListening = onAbort(caller, () => {
+        wanted.resolve();
+        this.#ending.abort(caller?.reason);
+      });
+    };
     const overdue = held.length > 0 ? setTimeout(follow, settings.maxHoldMs).unref() : void follow();
     await leases.hold(held);
     await this.load(undefined, background);
@@ -124,7 +136,7 @@ export class Job<T> {
     }
     const unheard = caller?.aborted ? this.tasks.find(({ lease }) => lease?.failure !== undefined) : undefined;
     if (unheard) observer.warn(`the rebuild of ${quote(unheard.key)} failed with no caller to tell: ${unheard.lease?.failure ?? ''}`);
-    await leases.end(held);
+    await life.during(() => leases.end(held)).finally(wanted.resolve);
     for (const task of this.tasks) task.publish();
   }
 
@@ -149,6 +161,7 @@ export class Job<T> {
       for (const task of tasks) {
         try {
           task.record(values.get(task.key), options, frame);
+          if (task.entry && !options.codec) core.losses.check(task.key, task.value);
         } catch (error) {
           task.failed = { error };
         }

@@ -1,4 +1,5 @@
 import { messageOf } from './errors';
+import { outside } from './parts';
 import { now } from './time';
 import type { Hooks, Logger, Span, TracerProvider } from './types';
 
@@ -17,11 +18,8 @@ export class Observer {
   }
 
   warn(message: string): void {
-    try {
-      this.logger.warn(`corral: ${message}`);
-    } catch {
-      // There is nowhere left to report it.
-    }
+    // There is nowhere left to report a logger's own failure.
+    attempt(() => this.logger.warn(`corral: ${message}`), () => undefined);
   }
 
   /** Logs one of a fixed set of problems, at most every ten seconds. */
@@ -31,15 +29,9 @@ export class Observer {
     this.warn(`${problem}: ${messageOf(cause)}`);
   }
 
-  /** Runs a function of the application's, which may be async, for its effect. */
+  /** Runs a function, which may be async, for its effect. */
   guard(callback: () => unknown): void {
-    const log = (error: unknown) => this.warnSeldom('a callback threw', error);
-    try {
-      const result = callback();
-      if (result instanceof Promise) result.catch(log);
-    } catch (error) {
-      log(error);
-    }
+    attempt(callback, (error) => this.warnSeldom('a callback threw', error));
   }
 
   span<T>(name: string, attributes: Attributes, work: (span?: Span) => Promise<T>): Promise<T> {
@@ -55,6 +47,16 @@ export class Observer {
         span.end();
       }
     });
+  }
+}
+
+/** No loader waits for the callback, so what it reads is no part. Its promise may be a library's, or another realm's. */
+function attempt(callback: () => unknown, failed: (error: unknown) => void): void {
+  try {
+    const result = outside(callback);
+    if (typeof result === 'object' && result !== null) Promise.resolve(result).catch(failed);
+  } catch (error) {
+    failed(error);
   }
 }
 

@@ -121,7 +121,7 @@ export class Frame {
   }
 }
 
-/** What an entry that arrived at a given time passes on. */
+/** What an entry that was asked for at a given time passes on. */
 export function legacyOf(entry: Entry, at: number): Legacy {
   const spoiled = entry.freshness !== Freshness.FRESHNESS_FRESH && !entry.expired;
   return { tags: entry.tags, freshUntil: at + entry.freshForMs, provisionalUntil: at + (entry.provisionalMs ?? Infinity), spoiled };

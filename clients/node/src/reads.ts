@@ -15,6 +15,7 @@ export async function get<T>(core: Core, keys: string[], options: GetOptions<T>)
   const around = nesting();
   const outer = around?.apart ? undefined : around?.frame;
   const stored = keys.map(storedKey);
+  const askedAt = now();
   const hits = await core.direct?.readAll(stored, outer !== undefined);
   const entries = stored.map((_, i) => hits?.[i]?.entry);
   for (const key of stored.filter((_, i) => entries[i])) core.direct?.vouchers.count(key);
@@ -24,7 +25,7 @@ export async function get<T>(core: Core, keys: string[], options: GetOptions<T>)
   return entries.map((entry) => {
     if (!entry || (outer && !outer.accepts(core, entry))) return undefined;
     const result = resultOf(entry.notFound ? undefined : decode(unpack(entry.value), options.codec), entry);
-    outer?.inherit(core, legacyOf(entry, now()));
+    outer?.inherit(core, legacyOf(entry, askedAt));
     return result;
   });
 }

@@ -12,7 +12,7 @@ import { legacyOf, type Legacy } from './parts';
 import { resultOf } from './result';
 import { drawsFrom, isDue, leadOf, nextStep, refreshSlackMs, type Step } from './rules';
 import { forever } from './settings';
-import { WaitOver, now } from './time';
+import { WaitOver } from './time';
 import type { Result, Source } from './types';
 import type { AcquireLeaseResponse, Entry } from './wire';
 
@@ -93,7 +93,7 @@ export class Want<T> {
     try {
       const data = entry.notFound ? undefined : unpack(entry.value);
       this.result = resultOf((data && decode(data, options.codec)) as T, entry, source);
-      if (outer) this.legacy = legacyOf(entry, now());
+      if (outer) this.legacy = legacyOf(entry, this.fetch.askedAt);
       if (this.mark && !source) core.l1?.admit(this.key, this.request.key, entry, data, this.result.value, options, this.mark);
       return true;
     } catch (error) {
@@ -104,7 +104,7 @@ export class Want<T> {
   }
 
   task(answer?: Answer, lease: Lease | undefined = answer?.lease): Task<T> {
-    return new Task(this.key, this.request.key, lease, now() + (answer?.response?.provisionalMs ?? Infinity));
+    return new Task(this.key, this.request.key, lease, this.fetch.askedAt + (answer?.response?.provisionalMs ?? Infinity));
   }
 
   /** Ends the want with what its own loader gave. */

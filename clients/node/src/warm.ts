@@ -23,7 +23,7 @@ export async function keepWarm<T>(recipe: Recipe<T>, key: string, signal: AbortS
 
 export function refreshEarly<T>(recipe: Recipe<T>, key: string, copy: Copy): void {
   if (!recipe.core.refreshes.tryTake()) copy.resume();
-  else recipe.core.life.spawn(() => refreshIf(recipe, key, (entry) => entry.version === copy.entry.version).finally(() => copy.resume()));
+  else recipe.core.observer.guard(() => refreshIf(recipe, key, (entry) => entry.version === copy.entry.version).finally(() => copy.resume()));
 }
 
 /** A fifth of an entry's fresh time or twice its rebuild time, but no more than half of its fresh time. */
@@ -56,6 +56,6 @@ async function refreshIf<T>(recipe: Recipe<T>, key: string, due: (entry: Entry) 
     return { response };
   }
   const task = new Task<T>(key, request.key, lease);
-  await core.life.during(() => new Job(recipe, [task]).refresh());
+  await new Job(recipe, [task]).refresh();
   return { response, task };
 }

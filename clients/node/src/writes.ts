@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { encode } from './codec';
 import type { Core } from './core';
+import { quote } from './errors';
 import { storedKey, storedNames } from './names';
 import { checkPut, count, hour, millis, wirePolicy, within } from './settings';
 import { Fault, asFault, inDoubt, itemsOf, tooLarge } from './transport/fault';
@@ -32,10 +33,15 @@ export async function invalidate(core: Core, what: Invalidation, signal?: AbortS
   return existed;
 }
 
-export function checkInvalidation(what: Invalidation) {
-  if (Symbol.iterator in Object(what) || (what.keys ?? what.tags ?? what.all) === undefined) {
+/** A slip here would be reported as a success, and leave old values in use. */
+export function checkInvalidation(what: Invalidation | undefined) {
+  if (!what || Symbol.iterator in Object(what) || (what.keys ?? what.tags ?? what.all) === undefined) {
     throw new TypeError('corral: an invalidation needs { keys }, { tags } or { all: true }');
   }
+  for (const name of Object.keys(what)) {
+    if (!['keys', 'tags', 'all', 'soft', 'settleMs'].includes(name)) throw new TypeError(`corral: an invalidation has no field ${quote(name)}`);
+  }
+  for (const flag of ['all', 'soft'] as const) if (typeof (what[flag] ?? false) !== 'boolean') throw new TypeError(`corral: ${flag} must be true or false`);
   const settleMs = millis(within('settleMs', what.settleMs ?? 0, 0, hour));
   return { keys: storedNames(what.keys), tags: storedNames(what.tags), all: what.all === true, soft: what.soft === true, settleMs };
 }
@@ -45,10 +51,16 @@ function writeRequest<T>(core: Core, key: string, options: PutOptions<T>) {
   return { namespace: core.settings.namespace, key: storedKey(key), policy: wirePolicy(options), tags: storedNames(options.tags), requestId: randomUUID() };
 }
 
+function putRequest<T>(core: Core, key: string, value: T, options: PutOptions<T>) {
+  const request = { ...writeRequest(core, key, options), value: encode(value, options) };
+  if (!options.codec) core.losses.check(key, value);
+  return request;
+}
+
 /** A value that is refused, as too large or because the store is full, still removes the old one. */
 export async function put<T>(core: Core, values: (readonly [string, T])[], options: PutOptions<T>): Promise<void> {
   const { signal } = options;
-  const requests = values.map(([key, value]) => ({ ...writeRequest(core, key, options), value: encode(value, options) }));
+  const requests = values.map(([key, value]) => putRequest(core, key, value, options));
   const unstored = new Set(requests.map(({ key }) => key));
   const faults: Fault[] = [];
   try {
@@ -74,7 +86,7 @@ export async function putIfVersion<T>(core: Core, key: string, value: T, version
   if (version !== undefined && !(typeof version === 'string' && /^\d{1,19}$/.test(version))) {
     throw new TypeError("corral: the version must be a result's, or undefined");
   }
-  const request = { ...writeRequest(core, key, options), value: encode(value, options), ifVersion: version ?? '0' };
+  const request = { ...putRequest(core, key, value, options), ifVersion: version ?? '0' };
   if (request.value.length > maxValueBytes) throw tooLarge(request.value.length);
   return core.fleet.writeOnce(options.signal, async (server, retry) => {
     const { stored } = await server.call(rpc.put, request, { signal: options.signal });

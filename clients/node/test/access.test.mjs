@@ -16,7 +16,7 @@ test('mutual TLS checks both certificates and the name, and a token is checked t
   const lookupHost = async () => ['127.0.0.1'];
 
   assert.equal((await open(t, named, { tls, token: 's3cret\r\n', lookupHost }).fetchResult('k', hour, () => 1)).source, 'rebuilt');
-  await open(t, server.address, { tls: { ...tls, servername: 'localhost' }, token: 's3cret' }).ping();
+  await open(t, server.address, { tls: { ...tls, servername: 'localhost\r\n' }, token: 's3cret' }).ping();
 
   await Promise.all([[server.address, tls], [named, { ca: cert }], [named, { cert, key }], [named, false]].map(([address, wrong]) =>
     assert.rejects(open(t, address, { tls: wrong, token: 's3cret', timeoutMs: 300, lookupHost }).ping(), { code: 'unavailable' })));

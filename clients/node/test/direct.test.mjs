@@ -53,6 +53,8 @@ describe('direct reads', { concurrency: true }, () => {
     await corral.put('k', 'new', hour);
     await corral.readsDirectly('k');
     await only.kill();
+    // A process that is kept from running for 2 s has no voucher until it has tried the servers again.
+    await corral.readsDirectly('k');
     assert.deepEqual(await corral.read('k'), { value: 'new', direct: true });
     await first.kill();
     await valkey(['--dir', directory], first.port);

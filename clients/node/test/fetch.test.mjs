@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BusyError, cacheControl } from '@corral-cache/client';
+import { BusyError, cacheControl, text } from '@corral-cache/client';
 import { eventually, freePort, gate, hour, metric, never, open, serve, valkey } from './support.mjs';
 
 const store = await valkey();
@@ -62,6 +62,14 @@ test('a lease that is granted to a caller who has gone is given up', async (t) =
   await assert.rejects(call, { name: 'AbortError' });
   await corral.close();
   assert.equal(await open(t, server.address).fetch('k', { ...hour, waitMs: 0 }, () => 'mine'), 'mine');
+});
+
+test('a caller that shared the grant of a loader that hangs takes over after maxHoldMs', async (t) => {
+  const corral = open(t, server.address, { maxHoldMs: 200, leaseTtlMs: 200, waitMs: 5000 });
+  const stuck = gate();
+  const calls = [corral.fetch('k', hour, stuck.loader), corral.fetch('k', hour, () => 'next')];
+  assert.equal(await calls[1].finally(() => stuck.resolve('late')), 'next');
+  assert.equal(await calls[0], 'late');
 });
 
 test('close stops the loaders, frees their leases with no failure, and refuses later calls', async (t) => {
@@ -147,6 +155,30 @@ test('work that merely started inside a loader is no part of it', async (t) => {
   await corral.fetch('tagged', hour, never);
   load.resolve(1);
   assert.deepEqual((await page).tags, []);
+});
+
+test("what a hook reads is no part of a loader's value", async (t) => {
+  const reads = [];
+  const corral = open(t, server.address, { hooks: { fetch: () => reads.push(corral.get('flag')) } });
+  await corral.put('flag', 1, { ...hour, tags: ['flags'] });
+  const page = await corral.fetchResult('page', hour, async () => (await corral.fetch('part', hour, () => 1), (await reads[0]).value));
+  assert.deepEqual([page.value, page.tags], [1, []]);
+  await Promise.all(reads);
+});
+
+test('a value that ends with its parts does not outlast one whose answer was held up', async (t) => {
+  const corral = open(t, server.address);
+  const blocking = { ...text, decode: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300) };
+  await corral.put('part', 1, { ttlMs: 60_000 });
+  for (const [key, read] of Object.entries({ fetch: () => corral.fetch('part', { ...hour, codec: blocking }, never), get: () => corral.get('part', { codec: blocking }) })) {
+    let [ends, loaded] = [];
+    const { freshForMs } = await corral.fetchResult(key, { ...hour, jitter: 0, endWithParts: true }, async () => {
+      ends = (await corral.apart(() => corral.get('part'))).freshForMs + performance.now();
+      await read();
+      return (loaded = performance.now());
+    });
+    assert.ok(loaded + freshForMs < ends + 50, `${key}: it ends ${loaded + freshForMs - ends} ms after its part`);
+  }
 });
 
 test("a loader runs in its own caller's context, though callers share a request", async (t) => {

@@ -28,6 +28,28 @@ describe('a process', { concurrency: true }, () => {
     assert.equal(said, 'fallback');
   });
 
+  test('ends though several frozen servers are being probed, and it has L1 and keys to keep warm', async () => {
+    const frozen = await Promise.all([serve(store.url), serve(store.url)]);
+    for (const { child } of frozen) child.kill('SIGSTOP');
+    const said = await script(`
+      const corral = connect(args, { l1: true });
+      for (let i = 0; i < 40; i++) await sleep(10, corral.keepWarm('warm' + i, { ttlMs: 1000 }, () => 1));
+      await corral.invalidate({ keys: ['k'] }).catch((error) => console.log(error.code));`, ...frozen.map(({ address }) => address));
+    assert.equal(said, 'unavailable');
+  });
+
+  test('ends though a loader that nobody waits for never does', async (t) => {
+    const corral = open(t, server.address);
+    await corral.put('k', 'old', { ...hour, staleMs: 60_000 });
+    await corral.invalidate({ keys: ['k'], soft: true });
+    const said = await script(`
+      const corral = connect(args[0], { namespace: args[1], timeoutMs: 5000, maxHoldMs: 300 });
+      const abort = new AbortController();
+      await corral.fetch('left', { ttlMs: 1000, signal: abort.signal }, () => new Promise(() => abort.abort())).catch(() => {});
+      console.log(await corral.fetch('k', { ttlMs: 1000 }, () => new Promise(() => {})));`, server.address, corral.namespace);
+    assert.equal(said, 'old');
+  });
+
   test('lasts until a background refresh has been stored, and never loads the Valkey library unasked', async (t) => {
     const corral = open(t, server.address);
     await corral.put('k', 'old', { ...hour, staleMs: 60_000 });
@@ -88,5 +110,16 @@ describe('a process', { concurrency: true }, () => {
       await corral.close();
       console.log('survived');`, server.address, corral.namespace);
     assert.equal(said, 'survived');
+  });
+
+  test('has none from an async logger, or from the promise of another realm', async () => {
+    const said = await script(`
+      const foreign = (await import('node:vm')).runInNewContext('async () => { throw new Error("broken"); }');
+      let warnings = 0;
+      const corral = connect(args[0], { timeoutMs: 5000, hooks: { fetch: foreign }, logger: { async warn() { warnings++; throw new Error('broken'); } } });
+      await corral.fetch('realm', { ttlMs: 1000 }, () => 1);
+      await sleep(10);
+      console.log(warnings);`, server.address);
+    assert.equal(said, '1');
   });
 });

@@ -27,6 +27,23 @@ test('a value that JSON cannot hold fails its caller, and frees the lease', asyn
   assert.equal(await corral.fetch('k', { ...hour, waitMs: 0 }, () => 1), 1);
 });
 
+test('what JSON changes or loses is logged once, with its key and nothing of the value', async (t) => {
+  const corral = open(t, server.address);
+  class Row { id = 1; }
+  const cyclic = { toJSON: () => 'itself' };
+  cyclic.self = cyclic;
+  await corral.fetch('sound', hour, () => ({ row: new Row(), list: [null, 'é\ud800', 2 ** 60], absent: undefined, cyclic }));
+  await corral.put('coded', new Map(), { ...hour, codec: { encode: () => Buffer.of(), decode: never } });
+  assert.deepEqual(corral.logged, []);
+  for (const key of ['a', 'b']) await corral.fetch(key, hour, () => [{ byName: new Map([['secret', 1]]) }]);
+  await corral.put('c', { at: new Date() }, hour);
+  await corral.put('d', Buffer.from('secret'), hour);
+  await corral.putIfVersion('e', { mean: NaN }, undefined, hour);
+  assert.deepEqual(corral.logged.map((line) => /JSON does not keep the (\w+) in the value of "(.)"/.exec(line).slice(1)),
+    [['Map', 'a'], ['Date', 'c'], ['Uint8Array', 'd'], ['NaN', 'e']]);
+  assert.doesNotMatch(corral.logged.join(), /secret/);
+});
+
 test('whatever a loader throws reaches its caller', async (t) => {
   const corral = open(t, server.address);
   for (const [i, thrown] of [undefined, null, Object.create(null), new Error('\ud800'), new Error('')].entries()) {
@@ -122,11 +139,19 @@ test('bad input is refused with its cause, and no secret', async (t) => {
     [() => corral.invalidate(['k']), /needs \{ keys \}/],
     [() => corral.invalidate({ keys: undefined }), /needs \{ keys \}/],
     [() => corral.invalidate({ keys: 'k' }), /not one string/],
+    [() => corral.invalidate(), /needs \{ keys \}/],
+    [() => corral.invalidate({ all: 'yes' }), /all must be true or false/],
+    [() => corral.invalidate({ keys: ['k'], tag: 't' }), /no field "tag"/],
+    [() => corral.invalidateInTx({ postgres: { query: never } }, { tags: ['t'], settle: 5 }), /no field "settle"/],
     [() => corral.increment('k', 0.5, hour), /whole number/],
     [() => corral.invalidateInTx({ postgres: { query: never, totalCount: 0 } }, { all: true }), /not a pool/],
     [async () => connect(undefined), /no address/],
     [async () => connect('valkey://user:secret@host'), /^(?!.*secret).*address 1/],
     [async () => connect(server.address, { token: 'se\ncret' }), /token must be printable/],
+    [async () => connect(server.address, { tls: 'false' }), /tls must be true, false or an object/],
+    [async () => connect(server.address, { l1: 'false' }), /l1 must be true, false or an object/],
+    [async () => connect(server.address, { tls: { cert: 'cert.pem', key: 'secret.pem' } }), /^(?!.*secret).*tls.cert must be PEM/],
+    [async () => connect(server.address, { logger: console.warn }), /logger must have a method warn/],
     [async () => connect(server.address, { timeoutMs: '5' }), /timeoutMs must be a number/],
   ]) await assert.rejects(call, { message });
   assert.equal(await corral.fetch('fine', { ttlMs: Infinity }, () => 1), 1);

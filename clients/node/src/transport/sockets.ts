@@ -8,9 +8,13 @@ import type { Tls } from '../types';
 export function secureContextOf(tls: true | Tls): SecureContext {
   const { ca, cert, key }: Tls = tls === true ? {} : tls;
   if (!cert !== !key) throw new TypeError('corral: tls.cert and tls.key go together');
-  const pem = (given?: string | Uint8Array) => given && Buffer.from(given as Uint8Array).toString().trim();
-  if (ca !== undefined && !pem(ca)?.includes('-----BEGIN')) throw new TypeError("corral: tls.ca must be PEM, and not a file's name");
-  return createSecureContext({ ca: pem(ca), cert: pem(cert), key: pem(key) });
+  return createSecureContext({ ca: pem('ca', ca), cert: pem('cert', cert || undefined), key: pem('key', key || undefined) });
+}
+
+function pem(name: string, given?: string | Uint8Array): string | undefined {
+  const text = given === undefined ? undefined : Buffer.from(given as Uint8Array).toString().trim();
+  if (text?.includes('-----BEGIN') === false) throw new TypeError(`corral: tls.${name} must be PEM, and not a file's name`);
+  return text;
 }
 
 /**
