@@ -64,7 +64,7 @@ func (p *play) connects() {
 		"pool": pool, "pool_limit": limit, "max_waiters": p.number("max-waiters", 0), "valkey": url,
 	})
 	if p.ends(""); url != "" && !p.broken {
-		p.awaitDirectReads(c)
+		p.awaitDirectReads(c, namespace)
 	}
 }
 

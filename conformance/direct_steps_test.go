@@ -18,11 +18,11 @@ func (p *play) valkeyURL() string {
 	return ""
 }
 
-// awaitDirectReads has a client fetch new keys until it reads one directly.
-func (p *play) awaitDirectReads(c *client) {
+// awaitDirectReads has a client fetch new keys of its own namespace until it reads one directly.
+func (p *play) awaitDirectReads(c *client, namespace string) {
 	p.eventually(func() error {
 		key := "warm-" + rand.Text()
-		if _, err := p.cache.Put(p.ctx, &corralv1.PutRequest{Namespace: p.namespace, Key: key, Value: []byte("1"), Policy: &corralv1.Policy{TtlMs: 60_000}}); err != nil {
+		if _, err := p.cache.Put(p.ctx, &corralv1.PutRequest{Namespace: namespace, Key: key, Value: []byte("1"), Policy: &corralv1.Policy{TtlMs: 60_000}}); err != nil {
 			return err // It may be on a lost shard.
 		}
 		p.send(c, command{
