@@ -3,6 +3,7 @@ package integration_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -53,6 +54,29 @@ func TestACacheFollowsItsTrackedTables(t *testing.T) {
 		db.Must("INSERT INTO corral_outbox (namespace, kind) VALUES ('" + s.namespace + "', 'all')")
 		db.AwaitOutbox(0)
 		wantValue(t, cache, "list", returning("old", "team:a"), "old")
+	}
+}
+
+func TestTheDatabasesOwnClientsRunThePrintedSQL(t *testing.T) {
+	t.Parallel()
+	const text = `it's \q; // $$ :é `
+	for _, engine := range []testbed.Engine{testbed.Postgres, testbed.MariaDB} {
+		db := testbed.SharedDatabase(t, engine)
+		db.Must("CREATE TABLE people (name text)")
+		client, flags := exec.Command("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", db.URL()), []string{"--print-sql"}
+		if host, port, _ := net.SplitHostPort(db.Addr); engine != testbed.Postgres {
+			client = exec.Command("mariadb", "--no-defaults", "-h", host, "-P", port, "-u", testbed.DatabaseUser, "-p"+testbed.DatabasePassword, db.Name)
+			flags = append(flags, "--delimiter", "//")
+		}
+		script := db.Outbox(append([]string{"install"}, flags...)...) + db.Outbox(append([]string{"track", "--table", "people", "--key", text + "{name}"}, flags...)...)
+		client.Stdin = strings.NewReader(script + script + "INSERT INTO people VALUES ('x');")
+		if said, err := client.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v: %s", engine, err, said)
+		}
+		var name string
+		if need(t, db.QueryRow("SELECT name FROM corral_outbox").Scan(&name)); name != text+"x" {
+			t.Errorf("%s: the trigger wrote %q", engine, name)
+		}
 	}
 }
 

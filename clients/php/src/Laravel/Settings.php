@@ -90,6 +90,8 @@ final class Settings
     public function outbox(): ?\Closure
     {
         $value = $this->values['outbox'] ?? false;
+        // The server's CORRAL_OUTBOX is a URL with a password, and one file of variables may serve both.
+        $value = is_string($value) && str_contains($value, '://') ? true : $value;
         $every = is_array($value) ? null : filter_var($value, FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE);
         if ($every !== null) {
             return $every ? static fn (Connection $one): bool => in_array($one->getDriverName(), self::RELAYED) : null;

@@ -146,6 +146,17 @@ final class OutboxTest extends LaravelTestCase
         self::assertStringContainsString('"mian"', $thrown->getMessage());
     }
 
+    /** One file of variables often serves both the application and the server. */
+    public function testTheServersValueOfTheVariableTurnsItOn(): void
+    {
+        $database = Database::withOutbox('pgsql');
+        $this->bootOn(['main' => $database], ['outbox' => 'postgres://relay:s3cret@db.invalid/shop']);
+
+        DB::transaction(static fn () => Cache::forget('k'));
+
+        self::assertSame(['key k'], $database->rows());
+    }
+
     /** @dataProvider drivers */
     #[DataProvider('drivers')]
     public function testAMissingTableFailsTheTransactionUntilTheManualsMigrationHasRun(string $driver): void
