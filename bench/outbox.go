@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"os/exec"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -84,11 +83,8 @@ func (o *outboxBench) fill() (rows int) {
 	for id := range rows / 10 {
 		o.cached = append(o.cached, fmt.Sprint("row:", id))
 	}
-	for _, command := range [][]string{{"outbox", "install"}, {"outbox", "track", "--table", "tracked", "--key", "row:{id}"}} {
-		if said, err := exec.Command(testbed.CorralBinary(o), append(command, "--database", o.db.URL())...).CombinedOutput(); err != nil { //nolint:gosec // It is this checkout's program.
-			o.Fatalf("%v: %s", err, said)
-		}
-	}
+	o.db.Outbox("install")
+	o.db.Outbox("track", "--table", "tracked", "--key", "row:{id}")
 	return rows
 }
 
@@ -111,7 +107,7 @@ func (o *outboxBench) countIdleQueries() {
 		var requests atomic.Int64
 		counted := testbed.OpenDatabase(b, o.db.Engine, b.countingProxy(o.db.Addr, &requests), o.db.Name)
 		testbed.Serve(b, "--valkey", o.store.URL(), "--outbox", counted.URL())
-		time.Sleep(size(b, time.Second, 0))
+		time.Sleep(time.Second) // Its connections are made by then.
 		before, start := requests.Load(), time.Now()
 		time.Sleep(size(b, 4*time.Second, 300*ms))
 		rate := float64(requests.Load()-before) / time.Since(start).Seconds()

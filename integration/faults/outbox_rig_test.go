@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -115,11 +114,8 @@ func newOutboxRig(t *testing.T, engine testbed.Engine) *outboxRig {
 	for id := range 2 {
 		r.db.Must("CREATE TABLE " + tableOf(id) + " (id int PRIMARY KEY, version int DEFAULT 0)")
 	}
-	for _, command := range [][]string{{"outbox", "install"}, {"outbox", "track", "--table", "tracked", "--key", "row:{id}"}} {
-		if said, err := exec.Command(testbed.CorralBinary(t), append(command, "--database", r.db.URL())...).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, said)
-		}
-	}
+	r.db.Outbox("install")
+	r.db.Outbox("track", "--table", "tracked", "--key", "row:{id}")
 	for i := range r.relays {
 		r.links[i] = testbed.NewProxy(t, r.valkey.Addr())
 		r.relays[i] = testbed.Serve(t, "--valkey", valkey.URLVia(r.links[i].Addr()), "--outbox", r.db.URL())

@@ -20,27 +20,34 @@ func onPostgres(t *testing.T) *app {
 	return newApp(t, testbed.SharedDatabase(t, testbed.Postgres))
 }
 
-type queryCounter struct{ atomic.Int64 }
+// queryCounter counts queries, and makes each take longer.
+type queryCounter struct {
+	atomic.Int64
+	delay time.Duration
+}
 
 func (c *queryCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
 	c.Add(1)
+	time.Sleep(c.delay)
 	return ctx
 }
 
 func (*queryCounter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
 
-func TestAnIdleRelayMakesAtMostTwentyQueriesASecond(t *testing.T) {
+func TestAnIdleRelayMakesAtMostTwentyQueriesASecondAndFewerIfTheyAreSlow(t *testing.T) {
 	a := onPostgres(t)
 	a.Must("INSERT INTO corral_outbox (kind, due_ms) VALUES ('set aside', NULL)")
-	config, err := pgx.ParseConfig(a.URL())
-	must(t, err)
-	var queries queryCounter
-	config.Tracer = &queries
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-	defer cancel()
-	outbox.NewRelay(outbox.Postgres(stdlib.OpenDB(*config), ""), nil, slog.New(slog.DiscardHandler)).Run(ctx, &cache{})
-	if count := queries.Load(); count == 0 || count > 40 {
-		t.Errorf("%d queries in 2 s", count)
+	for delay, most := range map[time.Duration]int64{0: 40, 100 * time.Millisecond: 7} {
+		config, err := pgx.ParseConfig(a.URL())
+		must(t, err)
+		queries := queryCounter{delay: delay}
+		config.Tracer = &queries
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		outbox.NewRelay(outbox.Postgres(stdlib.OpenDB(*config), ""), nil, slog.New(slog.DiscardHandler)).Run(ctx, &cache{})
+		cancel()
+		if count := queries.Load(); count == 0 || count > most {
+			t.Errorf("%d queries in 2 s, each delayed by %v", count, delay)
+		}
 	}
 }
 
@@ -94,6 +101,13 @@ func TestChildTablesAndReplicationAreSeen(t *testing.T) {
 	if problem := a.status().Tracked[0].Problem; !strings.Contains(problem, "disabled") {
 		t.Errorf("the problem is %q", problem)
 	}
+}
+
+func TestResettingTheSessionInATransactionFailsNoWrite(t *testing.T) {
+	a := onPostgres(t)
+	a.orders()
+	a.Must("BEGIN; INSERT INTO orders (id) VALUES (1), (2); RESET ALL; INSERT INTO orders (id) VALUES (3); COMMIT")
+	a.expect("order:1", "order:2", "order:3")
 }
 
 func TestNamesLeaveAnyEncodingAsUTF8(t *testing.T) {

@@ -15,13 +15,14 @@ const maxTruncated = 100_000
 // Its INSERT is planned at each call, since a kept plan fails once a column's type changes.
 // Its ids do not come from the sequence, because that would change lastval(), which is the
 // application's lastInsertId(). They are 2^62, the transaction's id, and a count within the transaction.
+// A setting keeps that count. If RESET ALL has cleared it, the transaction's statistics are at least as high.
 // A TRUNCATE is also of rows that an older snapshot or row security would hide, so then the namespace goes.
 const pgFunction = `
 DECLARE
   tracking constant text := '@mark';
   present constant text[] := ARRAY(SELECT a.attname || ':' || ` + pgClass + `
     FROM ` + pgColumns + `TG_RELID);
-  used constant bigint := coalesce(nullif(current_setting('corral.rows', true), ''), '0');
+  used constant bigint := coalesce(nullif(current_setting('corral.rows', true), '')::bigint, pg_stat_get_xact_tuples_inserted(@outbox));
   last_id constant bigint := (1::bigint << 62) + ((txid_current() & 17179869183) << 28) + used;
   names text[];
   source text;
@@ -148,7 +149,7 @@ func (p postgres) track(ctx context.Context, db querier, t table, tracking Track
 	}
 	targets, _ := tracking.targets() // Track has checked them.
 	body := strings.NewReplacer(
-		"@mark", tracking.mark(), "@maxTruncated", fmt.Sprint(maxTruncated),
+		"@mark", tracking.mark(), "@outbox", p.regclass(table{schema: schema, name: "corral_outbox"}), "@maxTruncated", fmt.Sprint(maxTruncated),
 		"@targets", joined(targets, "\n", func(target target) string { return p.names(t, target) }),
 		"@insert", dollars(fmt.Sprintf(pgInsert, p.quote(schema), p.text(tracking.Namespace), tracking.Soft, tracking.SettleMs)),
 	).Replace(pgFunction)

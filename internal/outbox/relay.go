@@ -101,7 +101,13 @@ func (r *Relay) step(running context.Context, busy bool) (finished int, err erro
 	ctx, cancel := lingering(running)
 	defer cancel()
 	if !busy {
+		began := time.Now()
 		if due, err := r.queue.hasDue(ctx); !due {
+			// A look steps over the rows of every open transaction. During a large write,
+			// looks without a pause would cost the database a core for each server.
+			if took := time.Since(began); took > pollTime && err == nil {
+				sleep(running, min(3*took, watchTime))
+			}
 			return 0, err
 		}
 	}
