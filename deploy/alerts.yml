@@ -51,6 +51,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refuses calls at its cap on {{ $labels.cap }}. Add a server or raise the cap."
+      - alert: CorralClientsFallBack
+        expr: sum by (namespace) (rate(corral_client_fallbacks_total[2m])) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: Clients keep loading from the origin without Corral. Their logs say why. Run corral doctor.
       - alert: CorralEventsSilent
         expr: corral_event_silence_seconds > 2 and corral_ready == 1
         for: 1m
@@ -73,8 +79,9 @@ groups:
           summary: >-
             Over a tenth of the rebuilds in {{ or $labels.exported_namespace $labels.namespace }} fail. corral inspect shows a key's last failure.
       - alert: CorralCallersGetNothing
+        # The outcome "busy" would not do: a caller often gets it just before it waits for the value.
         expr: |
-          sum by (namespace, exported_namespace) (rate(corral_outcomes_total{outcome=~"busy|failing"}[5m]))
+          sum by (namespace, exported_namespace) (rate(corral_refused_total[5m]))
             / sum by (namespace, exported_namespace) (rate(corral_outcomes_total[5m])) > 0.01
         for: 5m
         labels: {severity: critical}

@@ -4,6 +4,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'corral_ready{instance="a"}', values: 1x10 0x10}
+      - {series: 'corral_outcomes_total{namespace="n",outcome="busy"}', values: 0+10x20}
+      - {series: 'corral_refused_total{namespace="n"}', values: 0x20}
       - {series: 'corral_event_silence_seconds{instance="a"}', values: 0x10 60+60x10}
       - {series: 'corral_requests_total{instance="a",method="Invalidate",code="Unavailable"}', values: 0x10 1+1x10}
     promql_expr_test:
@@ -20,11 +22,12 @@ tests:
       - {series: 'corral_ready{instance="a"}', values: 1x70}
       - {series: 'corral_event_silence_seconds{instance="a"}', values: 5x70}
       - {series: 'corral_overload_total{cap="calls"}', values: 0+1x70}
+      - {series: corral_client_fallbacks_total, values: 0+1x70}
       - {series: 'corral_store_duration_seconds_bucket{operation="load",le="0.25"}', values: 0x70}
       - {series: 'corral_store_duration_seconds_bucket{operation="load",le="+Inf"}', values: 0+1x70}
       - {series: 'corral_rebuild_failures_total{namespace="n",cause="reported"}', values: 0+2x70}
       - {series: 'corral_outcomes_total{namespace="n",outcome="granted"}', values: 0+10x70}
-      - {series: 'corral_outcomes_total{namespace="n",outcome="busy"}', values: 0+1x70}
+      - {series: 'corral_refused_total{namespace="n"}', values: 0+1x70}
       - {series: 'corral_pool_slots{namespace="n",pool="db"}', values: 4x70}
       - {series: 'corral_pool_limit{namespace="n",pool="db"}', values: 4x70}
       - {series: 'corral_ledger_turnover_seconds{namespace="n"}', values: 600x70}
@@ -33,7 +36,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 65m
-        exp_samples: [{labels: '{}', value: 8}]
+        exp_samples: [{labels: '{}', value: 9}]
   - name: a shard that is away is named once, with what callers lose
     interval: 1m
     input_series:
@@ -77,7 +80,7 @@ tests:
     input_series:
       - {series: 'corral_rebuild_failures_total{namespace="shop",cause="reported"}', values: 0+2x20}
       - {series: 'corral_outcomes_total{namespace="shop",outcome="granted"}', values: 0+10x20}
-      - {series: 'corral_outcomes_total{namespace="shop",outcome="busy"}', values: 0+1x20}
+      - {series: 'corral_refused_total{namespace="shop"}', values: 0+1x20}
       - {series: 'corral_rebuild_failures_total{namespace="blog",cause="reported"}', values: 0x20}
       - {series: 'corral_outcomes_total{namespace="blog",outcome="granted"}', values: 0+1000x20}
       - {series: 'corral_pool_slots{namespace="shop",pool="db"}', values: 4x20}
@@ -112,7 +115,7 @@ tests:
     input_series:
       - {series: 'corral_rebuild_failures_total{namespace="prod",exported_namespace="shop",cause="reported"}', values: 0+2x20}
       - {series: 'corral_outcomes_total{namespace="prod",exported_namespace="shop",outcome="granted"}', values: 0+10x20}
-      - {series: 'corral_outcomes_total{namespace="prod",exported_namespace="shop",outcome="busy"}', values: 0+1x20}
+      - {series: 'corral_refused_total{namespace="prod",exported_namespace="shop"}', values: 0+1x20}
       - {series: 'corral_rebuild_failures_total{namespace="prod",exported_namespace="blog",cause="reported"}', values: 0x20}
       - {series: 'corral_outcomes_total{namespace="prod",exported_namespace="blog",outcome="granted"}', values: 0+1000x20}
       - {series: 'corral_pool_slots{namespace="prod",exported_namespace="shop",pool="db"}', values: 4x20}

@@ -110,6 +110,9 @@ func (r *Recorder) countMiss(n *namespace, namespace, key string, miss hotkeys.M
 		n.rebuilds[reason].Inc()
 		r.history.rebuilds.Add(1)
 	}
+	if miss.Refused {
+		n.refused.Inc()
+	}
 	if miss.Avoided {
 		n.avoided.Inc()
 		r.history.avoided.Add(1)

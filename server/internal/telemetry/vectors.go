@@ -30,7 +30,7 @@ var (
 
 type vectors struct {
 	requests, outcomes, direct, avoided, fills, failures, invalidations, resets, storeErrors *prometheus.CounterVec
-	cycles, rebuilds, originTime                                                             *prometheus.CounterVec
+	cycles, rebuilds, originTime, refused                                                    *prometheus.CounterVec
 	requestTime, rebuildTime, waitTime, storeTime                                            *prometheus.HistogramVec
 	subscribers                                                                              *prometheus.GaugeVec
 }
@@ -48,6 +48,7 @@ func newVectors(factory promauto.Factory) vectors {
 		direct:        counter("corral_direct_hits_total", "Hits that clients say they read from Valkey themselves.", "namespace"),
 		avoided:       counter("corral_rebuilds_avoided_total", "Callers that were served a stale value, or the result of another's rebuild.", "namespace"),
 		rebuilds:      counter("corral_rebuilds_total", "Callers that were sent to the origin, by why.", "namespace", "reason"),
+		refused:       counter("corral_refused_total", "Callers that got no value: an error, a failing key, or a wait that ran out.", "namespace"),
 		originTime:    counter("corral_origin_seconds_total", "Time from grant to the end of a lease, by how it ended.", "namespace", "result"),
 		fills:         counter("corral_fills_total", "Fills, by what became of the value.", "namespace", "result"),
 		failures:      counter("corral_rebuild_failures_total", "Rebuilds whose holder reported a failure or disconnected.", "namespace", "cause"),
@@ -69,7 +70,7 @@ type namespace struct {
 	fills                           [len(fillLabels)]prometheus.Counter
 	originTime                      [len(endLabels)]prometheus.Counter
 	rebuilds                        map[leases.Reason]prometheus.Counter
-	direct, cycles                  prometheus.Counter
+	direct, cycles, refused         prometheus.Counter
 	avoided, reported, disconnected prometheus.Counter
 	keys, tags, all, resets         prometheus.Counter
 	rebuildTime, waitTime           prometheus.Observer
@@ -104,6 +105,7 @@ func (v *vectors) of(label string) *namespace {
 		rebuilds:     map[leases.Reason]prometheus.Counter{},
 		direct:       v.direct.WithLabelValues(label),
 		cycles:       v.cycles.WithLabelValues(label),
+		refused:      v.refused.WithLabelValues(label),
 		avoided:      v.avoided.WithLabelValues(label),
 		reported:     v.failures.WithLabelValues(label, "reported"),
 		disconnected: v.failures.WithLabelValues(label, "disconnected"),
