@@ -17,6 +17,10 @@ import (
 //go:embed page
 var pageFiles embed.FS
 
+// pagePolicy lets the page load only its own files, and never turn a string into markup.
+const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
+	"frame-ancestors 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+
 // Audience is who may see the status page of a server that has no tokens.
 type Audience int
 
@@ -46,13 +50,18 @@ func (s *Server) AdminHandler(audience Audience) http.Handler {
 	page, _ := fs.Sub(pageFiles, "page") // The name is valid.
 	files := http.FileServerFS(page)
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", pagePolicy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		// The page's files hold no data, and it needs them to ask for a token.
+		if s.options.Tokens != nil && !strings.HasSuffix(r.URL.Path, ".json") {
+			files.ServeHTTP(w, r)
+			return
+		}
 		rights := s.admitViewer(w, r, audience)
 		if rights == nil {
 			return
 		}
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
 		switch r.URL.Path {
 		case "/status.json":
 			writeJSON(w, s.status(r.Context(), rights))
@@ -66,7 +75,7 @@ func (s *Server) AdminHandler(audience Audience) http.Handler {
 }
 
 // admitViewer returns what the viewer may see, or answers why not and returns nil.
-// A browser gives the token as the password of basic authentication.
+// The token is a bearer token, or the password of basic authentication.
 func (s *Server) admitViewer(w http.ResponseWriter, r *http.Request, audience Audience) access.Rights {
 	if s.options.Tokens == nil {
 		if audience == Anyone || (audience == Loopback && cannotBeRebound(r.Host)) {
@@ -81,7 +90,12 @@ func (s *Server) admitViewer(w http.ResponseWriter, r *http.Request, audience Au
 	}
 	switch rights := s.rightsOf(token); {
 	case rights == nil:
-		w.Header().Set("WWW-Authenticate", `Basic realm="Corral: any user name, and a token as the password"`)
+		challenge := `Basic realm="Corral: any user name, and a token as the password"`
+		if r.Header.Get("X-Requested-With") != "" {
+			// The page has a form of its own. Basic would open the browser's prompt over it.
+			challenge = `Bearer realm="Corral"`
+		}
+		w.Header().Set("WWW-Authenticate", challenge)
 		http.Error(w, "the status page needs a token: as a bearer token, or as the password with any user name", http.StatusUnauthorized)
 	case !rights.AllowsSomewhere(access.Admin):
 		http.Error(w, `the token lacks the right "admin"`, http.StatusForbidden)

@@ -3,7 +3,9 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -74,10 +76,11 @@ type pageKey struct {
 // serveKey answers for the key that the query names.
 func (s *Server) serveKey(w http.ResponseWriter, r *http.Request, rights access.Rights) {
 	key := r.URL.Query().Get("key")
-	namespace, err := namespaceOf(strings.TrimSpace(r.URL.Query().Get("namespace")))
-	if err == nil && !utf8.ValidString(key) {
-		err = invalid("key", "is not UTF-8")
+	if len(key) > maxName || !utf8.ValidString(key) {
+		// Clients store such a key under its digest.
+		key = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
 	}
+	namespace, err := namespaceOf(strings.TrimSpace(r.URL.Query().Get("namespace")))
 	if err := cmp.Or(err, checkName("key", key)); err != nil {
 		http.Error(w, status.Convert(err).Message(), http.StatusBadRequest)
 		return

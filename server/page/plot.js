@@ -1,3 +1,6 @@
+// Draws the page's plots, as SVG.
+import { show } from './dom.js';
+
 const margin = { left: 52, right: 12, top: 8, bottom: 20 };
 
 function shape(kind, attributes, text = '') {
@@ -25,12 +28,16 @@ export function logarithmic(largest) {
   };
 }
 
-// plot draws two series of one value a second, ending now. null is a gap.
-export function plot(svg, series, makeScale, label) {
+// plot draws up to four series of one value a second, ending now. null is a gap.
+// If they have nothing above 0, the figure's caption shows whyEmpty.
+export function plot(figure, { series, scale: makeScale, label, whyEmpty }) {
+  const [svg, caption] = figure.children;
+  const largest = Math.max(0, ...series.flat());
+  show(caption, largest === 0 && whyEmpty);
   const { width, height } = svg.getBoundingClientRect();
   const length = series[0].length;
   const span = [60, 120, 300].find((seconds) => length <= seconds + 1) ?? length;
-  const scale = makeScale(Math.max(0, ...series.flat()));
+  const scale = makeScale(largest);
   const x = (ago) => width - margin.right - (ago / span) * (width - margin.left - margin.right);
   const y = (value) => height - margin.bottom - scale.height(value) * (height - margin.top - margin.bottom);
 
@@ -51,7 +58,7 @@ export function plot(svg, series, makeScale, label) {
       line += (starts ? 'M' : 'L') + point;
       if (starts && (values[i + 1] ?? null) === null) dots += `M${point}h0`;
     });
-    const colour = ['first', 'second'][index];
+    const colour = ['first', 'second', 'third', 'fourth'][index];
     parts.push(shape('path', { class: colour, d: line }), shape('path', { class: `${colour} dots`, d: dots }));
   });
   svg.replaceChildren(...parts);
