@@ -147,3 +147,4 @@ compat-deps:
 -include clients/node/test/next/next.mk
 -include bench/bench.mk
 -include deploy/deploy.mk
+-include integration/manual/manual.mk

@@ -1,0 +1,3 @@
+framework:
+    secret: test
+    session: true

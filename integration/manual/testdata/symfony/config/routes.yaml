@@ -1,0 +1,2 @@
+controllers:
+    resource: routing.controllers
