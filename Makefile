@@ -88,7 +88,7 @@ test-binary: test-deps
 
 .PHONY: soak
 DURATION := 10m
-soak: test-deps test-php-deps ## Inject faults and check every promise, for DURATION (10m)
+soak: test-deps test-php-deps node ## Inject faults and check every promise, for DURATION (10m)
 	CORRAL_BIN= go test -tags slow ./integration/faults -v -count 1 -parallel 3 -timeout 0 -run PromisesHold -soak "$(DURATION)" $(TESTFLAGS)
 
 # .ci/run builds these while the tests wait. Each target also installs those that it needs.

@@ -15,5 +15,7 @@ bench-deps:
 	@$(INSTALL) conda mysql mysql-server
 	@$(INSTALL) debian postgresql memcached php-cli php-fpm php-apcu php-redis php-pgsql php-laravel-framework php-symfony-cache
 
+bench-deps: node bench/node/node_modules/.package-lock.json
+
 # Its test runs every part at a tiny size.
 test-modules: bench-deps

@@ -36,6 +36,7 @@ var parts = []part{
 	{"drop", (*bench).measureDrop},
 	{"pool", (*bench).measurePool},
 	{"outbox", (*bench).measureOutbox},
+	{"node", (*bench).measureNode},
 	{"scenarios", (*bench).runGoScenarios},
 	{"php-hits", (*bench).measurePHPHits},
 	{"php-scenarios", (*bench).runPHPScenarios},

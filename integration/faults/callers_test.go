@@ -19,7 +19,7 @@ import (
 )
 
 // maxFallbacks is low enough for a host's callers to reach. But for it and the
-// lifetimes, which testdata/worker.php repeats, the clients have their defaults.
+// lifetimes, which the workers in testdata repeat, the clients have their defaults.
 const maxFallbacks = 2
 
 var (

@@ -21,16 +21,20 @@ import (
 
 // Each host has one L1. All but nearHost reach the servers through proxies.
 const (
-	nearHost, goHost, phpHost = "go-near", "go", "php"
-	// These two read Valkey directly.
-	goReader, phpReader = "go-reader", "php-reader"
+	nearHost, goHost, phpHost, nodeHost = "go-near", "go", "php", "node"
+	// These read Valkey directly.
+	goReader, phpReader, nodeReader = "go-reader", "php-reader", "node-reader"
 )
 
-var hosts = []string{nearHost, goHost, phpHost, goReader, phpReader}
+var hosts = []string{nearHost, goHost, phpHost, nodeHost, goReader, phpReader, nodeReader}
 
-func readsDirectly(host string) bool { return host == goReader || host == phpReader }
+func readsDirectly(host string) bool { return strings.HasSuffix(host, "-reader") }
 
-func isPHP(host string) bool { return host == phpHost || host == phpReader }
+// languageOf is "go", "php" or "node".
+func languageOf(host string) string {
+	language, _, _ := strings.Cut(host, "-")
+	return language
+}
 
 const (
 	// Each host has one more caller, for the quiet key.
@@ -64,10 +68,11 @@ func (r *rig) begin(t *testing.T) *episode {
 	e.history = &history{began: time.Now(), replicated: r.replicated, directHits: map[string][]instant{}}
 	callers := map[string][]caller{}
 	var closers []func() error
+	connect := map[string]func(*testing.T, setup) (caller, func() error){goHost: goCaller, nodeHost: startNode(t).caller}
 	for _, host := range hosts {
 		setup := r.setupOf(host, e.namespace, func() { e.noteDirectHit(host) })
-		if !isPHP(host) {
-			call, closeClient := goCaller(t, setup)
+		if shared := connect[languageOf(host)]; shared != nil {
+			call, closeClient := shared(t, setup)
 			callers[host], closers = slices.Repeat([]caller{call}, callersPerHost+1), append(closers, closeClient)
 			continue
 		}
@@ -89,7 +94,7 @@ func (r *rig) begin(t *testing.T) *episode {
 		running.Go(func() {
 			for ctx.Err() == nil {
 				if o := e.perform(host, call, next()); o.Failure == died {
-					t.Errorf("a PHP worker ended: %v", o)
+					t.Errorf("a worker ended: %v", o)
 					return
 				}
 				time.Sleep(pause/2 + rand.N(pause))

@@ -1,7 +1,7 @@
 //go:build slow
 
 // Package faults_test checks the promises under real faults. Three servers take
-// calls from Go and PHP clients with L1 on, some of which read Valkey directly; each
+// calls from Go, PHP and Node clients with L1 on, some of which read Valkey directly; each
 // episode injects a fault, or a mix, and then checks the recorded history.
 // docs/faults.md has the commands.
 package faults_test

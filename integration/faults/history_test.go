@@ -19,7 +19,7 @@ type instant = time.Duration
 
 const never = instant(math.MaxInt64 / 2)
 
-// action is what a caller is asked to do. The PHP worker knows the same names.
+// action is what a caller is asked to do. The PHP and Node workers know the same names.
 type action string
 
 const (

@@ -21,15 +21,20 @@ type outcome struct {
 	// The fault was in place from struck to healed.
 	struck, healed instant
 
-	directGo, directPHP                                        int
 	fallbacks, busy, failedWrites, extraRebuilds, undoneWrites int
-	longestGo, longestPHP, oldestCopy, recovery                time.Duration
+	oldestCopy, recovery                                       time.Duration
 	starved                                                    bool
+	// These are by language.
+	direct  map[string]int
+	longest map[string]time.Duration
 }
 
 func (o outcome) measure(h *history) outcome {
 	o.starved = h.under(starved, 0, never)
-	o.directGo, o.directPHP = h.directHitsOf(goReader, o.struck, o.healed), h.directHitsOf(phpReader, o.struck, o.healed)
+	o.direct, o.longest = map[string]int{}, map[string]time.Duration{}
+	for _, host := range hosts {
+		o.direct[languageOf(host)] += h.directHitsOf(host, o.struck, o.healed)
+	}
 	for _, op := range h.where(func(op *operation) bool { return op.MaxHold == 0 }) {
 		if op.amiss() && op.answer < o.until {
 			o.recovery = max(o.recovery, op.answer-o.from)
@@ -42,8 +47,8 @@ func (o outcome) measure(h *history) outcome {
 		case op.Failure != "" && op.isWrite():
 			o.failedWrites++
 		}
-		if longest := map[bool]*time.Duration{true: &o.longestPHP, false: &o.longestGo}[isPHP(op.host)]; op.Do == fetch {
-			*longest = max(*longest, op.answer-op.call)
+		if language := languageOf(op.host); op.Do == fetch {
+			o.longest[language] = max(o.longest[language], op.answer-op.call)
 		}
 	}
 	for _, key := range fetchedKeys {
@@ -105,8 +110,9 @@ func (r *report) add(store string, f fault, o outcome) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.rows = append(r.rows, row{store, fmt.Sprintf("| %s | %s | %s | %.1f s, %.1f s | %.2f s | %d, %d | %s |\n",
-		f.name, store, o.seen(), o.longestGo.Seconds(), o.longestPHP.Seconds(), o.oldestCopy.Seconds(), o.directGo, o.directPHP, recovery)})
+	r.rows = append(r.rows, row{store, fmt.Sprintf("| %s | %s | %s | %.1f s, %.1f s, %.1f s | %.2f s | %d, %d, %d | %s |\n",
+		f.name, store, o.seen(), o.longest[goHost].Seconds(), o.longest[phpHost].Seconds(), o.longest[nodeHost].Seconds(),
+		o.oldestCopy.Seconds(), o.direct[goHost], o.direct[phpHost], o.direct[nodeHost], recovery)})
 }
 
 func (r *report) table() string {
@@ -114,7 +120,7 @@ func (r *report) table() string {
 		return ""
 	}
 	slices.SortStableFunc(r.rows, func(a, b row) int { return cmp.Compare(b.store, a.store) })
-	table := "\n| Fault | Store | What users see | Slowest fetch: Go, PHP | Oldest L1 copy | Direct hits meanwhile: Go, PHP | Recovered |\n|---|---|---|---|---|---|---|\n"
+	table := "\n| Fault | Store | What users see | Slowest fetch: Go, PHP, Node | Oldest L1 copy | Direct hits meanwhile: Go, PHP, Node | Recovered |\n|---|---|---|---|---|---|---|\n"
 	for _, row := range r.rows {
 		table += row.text
 	}
