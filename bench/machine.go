@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -39,7 +40,7 @@ func watchMachine() *machine {
 // note adds the version that a program prints.
 func (m *machine) note(program, flag string) {
 	said, _ := exec.Command(program, flag).Output()
-	m.add(program, string(said))
+	m.add(filepath.Base(program), string(said))
 }
 
 // add adds the first version number in text.

@@ -68,7 +68,7 @@ func (r *rig) begin(t *testing.T) *episode {
 	e.history = &history{began: time.Now(), replicated: r.replicated, directHits: map[string][]instant{}}
 	callers := map[string][]caller{}
 	var closers []func() error
-	connect := map[string]func(*testing.T, setup) (caller, func() error){goHost: goCaller, nodeHost: startNode(t).caller}
+	connect := map[string]func(*testing.T, setup) (caller, func() error){goHost: goCaller, nodeHost: r.node.caller}
 	for _, host := range hosts {
 		setup := r.setupOf(host, e.namespace, func() { e.noteDirectHit(host) })
 		if shared := connect[languageOf(host)]; shared != nil {

@@ -45,6 +45,7 @@ type rig struct {
 	// side is between the direct readers and Valkey, if the servers have back.
 	side       *testbed.Proxy
 	replicated bool
+	node       nodeProcess
 }
 
 // starter starts a server of some release.
@@ -52,7 +53,7 @@ type starter func(tb testbed.TB, flags ...string) *testbed.Server
 
 func newRig(t *testing.T, valkey *testbed.Valkey, starters [3]starter, flags ...string) *rig {
 	t.Helper()
-	r := &rig{valkey: valkey, replicated: slices.Contains(flags, "--min-replicas")}
+	r := &rig{valkey: valkey, replicated: slices.Contains(flags, "--min-replicas"), node: startNode(t)}
 	if len(valkey.Nodes) == 1 {
 		r.side = testbed.NewProxy(t, valkey.Nodes[0].Addr())
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/corral-cache/corral/internal/testbed"
 )
 
-// nodeProcess has the clients of all Node hosts, since starting Node takes much of an episode's CPU time.
+// nodeProcess has the Node clients of all a rig's episodes, since Node is slow until it has compiled its code.
 // An unhandled rejection ends it, which fails the episode.
 type nodeProcess struct {
 	*testbed.Process
@@ -56,7 +56,9 @@ func (p nodeProcess) caller(t *testing.T, s setup) (_ caller, closeClient func()
 	t.Cleanup(func() { _ = conn.Close() })
 	c := &nodeClient{setup: s, process: p, ended: make(chan struct{}), out: json.NewEncoder(conn)}
 	c.send(map[string]any{"addresses": s.addresses, "namespace": s.namespace, "valkey": s.valkey, "maxFallbacks": maxFallbacks})
-	go c.listen(json.NewDecoder(conn))
+	in := json.NewDecoder(conn)
+	need(t, in.Decode(&struct{}{}))
+	go c.listen(in)
 	return c.call, func() error {
 		c.send(map[string]any{"close": true})
 		<-c.ended

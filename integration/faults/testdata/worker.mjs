@@ -1,6 +1,7 @@
 // Each connection to the socket argv[2] is one host's client, and speaks a line of JSON at a time. Its first line has the
-// client's settings. Later ones are {call, request}, or {run, values} for a loader. The answers are {call, replies, direct},
-// and {call, run, load: keys} whenever that call's loader needs values, which may be after its replies.
+// client's settings, and is answered with {} once it has connected. Later ones are {call, request}, {run, values} for a
+// loader, or {close}. A call is answered with {call, replies, direct}, and with {call, run, load: keys} whenever its
+// loader needs values, which may be after its replies.
 import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
 import { connect } from '@corral-cache/client';
@@ -57,10 +58,12 @@ function serve(socket) {
     direct = 0;
   }
 
-  createInterface({ input: socket }).on('line', (line) => {
+  createInterface({ input: socket }).on('error', console.warn).on('line', (line) => {
     const message = JSON.parse(line);
-    if (!corral) corral = connect(message.addresses, { ...message, l1: true, hooks: { fetch: (stats) => (direct += stats.direct) } });
-    else if (message.close) corral.close().then(() => socket.end());
+    if (!corral) {
+      corral = connect(message.addresses, { ...message, l1: true, hooks: { fetch: (stats) => (direct += stats.direct) } });
+      corral.ping().catch(console.warn).then(() => say({}));
+    } else if (message.close) corral.close().then(() => socket.end());
     else if (message.request) answer(message);
     else {
       loaders.get(message.run)(message.values);
