@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -49,6 +50,13 @@ func TestACacheFollowsItsTrackedTables(t *testing.T) {
 		}
 		wantValue(t, cache, "order:1", returning("new"), "new")
 		wantValue(t, cache, "list", returning("new"), "new")
+		testbed.Eventually(t, func() error {
+			top, err := corralv1.NewAdminServiceClient(s.client(1).Conn()).ListHotKeys(t.Context(), &corralv1.ListHotKeysRequest{Namespace: s.namespace, AllServers: true})
+			if err == nil && !regexp.MustCompile(`tag: *"team:a" +by: *"outbox"`).MatchString(top.String()) {
+				err = fmt.Errorf("top does not name the outbox and its tag: %v", top)
+			}
+			return err
+		})
 
 		db.Outbox("untrack", "--table", "orders")
 		db.Must("INSERT INTO corral_outbox (namespace, kind) VALUES ('" + s.namespace + "', 'all')")

@@ -24,6 +24,8 @@ type Peer struct {
 	ID uint64
 	// Name is empty for a server of the first release, which answers no roll call.
 	Name string
+	// Answered means that it has answered this server's last roll call.
+	Answered bool
 	// Left means that it said that it was shutting down.
 	Left bool
 	// SilentFor is 0 while its probes come, or while this server's own do not.
@@ -117,6 +119,7 @@ func (r *Roster) Peers() (peers []Peer, current bool) {
 func (r *Roster) list() []Peer {
 	peers := slices.Collect(maps.Values(r.peers))
 	for i := range peers {
+		peers[i].Answered = peers[i].answeredAt >= r.askedAt
 		if silence := r.returned.Sub(peers[i].heard); silence > silentAfter {
 			peers[i].SilentFor = silence
 		}
@@ -124,15 +127,11 @@ func (r *Roster) list() []Peer {
 	return peers
 }
 
-// Call makes a roll call, and waits until every server that can answer has, or ctx ends.
+// Call makes a roll call, and waits until every server that can answer has, or ctx ends. Calls must not overlap.
 func (r *Roster) Call(ctx context.Context, now int64) {
-	r.mu.Lock()
 	// A call must be later than every other, or a server would take it for one that it has answered.
-	now = max(now, r.askedAt+1, r.calledAt+1)
-	r.askedAt = now
-	r.mu.Unlock()
-	signal(r.probeNow)
-	for changed := r.awaited(now); changed != nil; changed = r.awaited(now) {
+	r.say(func() { r.askedAt = max(now, r.askedAt+1, r.calledAt+1) })
+	for changed := r.awaited(); changed != nil; changed = r.awaited() {
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -141,11 +140,11 @@ func (r *Roster) Call(ctx context.Context, now int64) {
 	}
 }
 
-// awaited returns nil if no server owes an answer to the call.
-func (r *Roster) awaited(call int64) <-chan struct{} {
+// awaited returns nil if no server owes an answer.
+func (r *Roster) awaited() <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !slices.ContainsFunc(r.list(), func(p Peer) bool { return p.Name != "" && !p.Left && p.SilentFor == 0 && p.answeredAt < call }) {
+	if !slices.ContainsFunc(r.list(), func(p Peer) bool { return p.Name != "" && !p.Left && p.SilentFor == 0 && !p.Answered }) {
 		return nil
 	}
 	if r.changed == nil {

@@ -62,10 +62,11 @@ func Connect(address string, opts Options) (*Client, error) {
 			return nil, fmt.Errorf("corral: %w", err)
 		}
 	}
+	fallbacks := new(calls.Fallbacks)
 	servers, err := fleet.Open(address, fleet.Options{
 		Timeout:     opts.Timeout,
 		LookupHost:  opts.LookupHost,
-		DialOptions: dialOptions(&opts),
+		DialOptions: dialOptions(&opts, fallbacks),
 		Logger:      opts.Logger,
 	})
 	if err != nil {
@@ -83,7 +84,7 @@ func Connect(address string, opts Options) (*Client, error) {
 		Wrote: func(keys []string) { c.l1s.Drop(keys, nil, false) },
 	})
 	c.asker = acquire.New(c.conn, senders, leases, acquire.Options{LeaseTTL: opts.LeaseTTL, MaxWaiters: opts.MaxWaiters, Tracing: opts.TracerProvider != nil})
-	c.runner = newRunner(c, leases)
+	c.runner = newRunner(c, leases, fallbacks)
 	if opts.Valkey != "" {
 		c.direct = direct.Start(c.life, target, direct.Options{
 			Namespace: opts.Namespace, Timeout: opts.Timeout, Fleet: servers, Logger: opts.Logger,
@@ -93,8 +94,8 @@ func Connect(address string, opts Options) (*Client, error) {
 	return c, nil
 }
 
-func dialOptions(o *Options) []grpc.DialOption {
-	options := calls.DialOptions(o.TLS, o.Name, o.Token, o.Timeout)
+func dialOptions(o *Options, fallbacks *calls.Fallbacks) []grpc.DialOption {
+	options := append(calls.DialOptions(o.TLS, o.Name, o.Token, o.Timeout), fallbacks.Report())
 	if o.TracerProvider != nil {
 		options = append(options, calls.Trace(o.TracerProvider))
 	}

@@ -46,6 +46,7 @@ func (r *runner) runFallback(ctx context.Context, j *job, until time.Time) error
 		}
 		defer r.fallbackPermits.Release(1)
 	}
+	r.fellBack.Count()
 	r.run(ctx, j)
 	return nil
 }
@@ -96,6 +97,7 @@ func (r *runner) runQueued(ctx context.Context, f *fallbackFlight, previous <-ch
 	}
 	defer r.fallbackPermits.Release(1)
 	if f.Work.started.Store(true); f.Seal() {
+		r.fellBack.Count()
 		r.run(ctx, f.Work.job)
 	}
 }

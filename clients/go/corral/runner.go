@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/corral-cache/corral/clients/go/corral/internal/calls"
 	"github.com/corral-cache/corral/clients/go/corral/internal/coalesce"
 	"github.com/corral-cache/corral/clients/go/corral/internal/lease"
 	"github.com/corral-cache/corral/clients/go/corral/internal/life"
@@ -28,15 +29,17 @@ type runner struct {
 	refreshes, fallbackPermits *semaphore.Weighted
 	fallbacks                  coalesce.Lines[string, fallback]
 
+	// fellBack tells the servers of fallbacks.
+	fellBack *calls.Fallbacks
 	// loading counts the running loaders.
 	loading atomic.Int32
 	// loggedFallback is when a fallback was last logged, in Unix seconds.
 	loggedFallback atomic.Int64
 }
 
-func newRunner(c *Client, leases *lease.Keeper) *runner {
+func newRunner(c *Client, leases *lease.Keeper, fellBack *calls.Fallbacks) *runner {
 	r := &runner{
-		client: c, opts: &c.opts, life: c.life, spans: c.spans, leases: leases,
+		client: c, opts: &c.opts, life: c.life, spans: c.spans, leases: leases, fellBack: fellBack,
 		refreshes:       semaphore.NewWeighted(int64(c.opts.MaxRefreshes)),
 		fallbackPermits: semaphore.NewWeighted(int64(c.opts.MaxFallbacks)),
 	}

@@ -13,6 +13,7 @@ import { parseAddresses } from './transport/address';
 import { Fleet } from './transport/fleet';
 import { Members } from './transport/members';
 import { secureContextOf } from './transport/sockets';
+import { FallbackTally } from './transport/tally';
 import type { Options } from './types';
 
 /** What the calls of one client share. */
@@ -28,6 +29,7 @@ export class Core {
   readonly refreshes: Permits;
   readonly fallbacks: Fallbacks;
   readonly losses: Losses;
+  readonly fellBack = new FallbackTally();
   readonly l1?: L1;
   /** Set a moment after the start, if direct reads are on. */
   direct?: Reader;
@@ -44,7 +46,8 @@ export class Core {
     const servername = (options.tls && options.tls !== true && options.tls.servername?.trim()) || undefined;
     this.deployment = addresses.map((each) => JSON.stringify(each)).sort().join();
     this.life = new Life(observer);
-    this.fleet = new Fleet(new Members(addresses, { secureContext, headers, timeoutMs, observer }, servername, options.lookupHost), timeoutMs, observer);
+    const dialling = { secureContext, headers, timeoutMs, observer, fellBack: this.fellBack };
+    this.fleet = new Fleet(new Members(addresses, dialling, servername, options.lookupHost), timeoutMs, observer);
     this.leases = new Leases(this);
     this.asker = new Asker(this);
     this.refreshes = new Permits(maxRefreshes);

@@ -26,6 +26,7 @@ export class Fallbacks {
   /** Runs a job for one caller. until limits only the time in the queue. */
   async alone<T>(job: Job<T>, signal: AbortSignal | undefined, until: number): Promise<void> {
     await this.core.life.bound(signal, (both) => this.#permits.take(both, until));
+    this.core.fellBack.add(1);
     await race(job.load(signal).finally(() => this.#permits.give()), signal);
   }
 
@@ -56,6 +57,7 @@ export class Fallbacks {
       await this.#permits.take(signal);
       if (this.#queued.get(key) === flight) this.#queued.delete(key);
       flight.started = true;
+      this.core.fellBack.add(1);
       const load = job.load(signal).finally(() => {
         this.#permits.give();
         if (this.#running.get(key) === load) this.#running.delete(key);

@@ -1,7 +1,7 @@
 // What the client does to the process that it runs in.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { eventually, freePort, hour, open, run, script, serve, valkey } from './support.mjs';
+import { eventually, freePort, hour, metric, open, run, script, serve, valkey } from './support.mjs';
 
 const store = await valkey();
 const server = await serve(store.url);
@@ -16,6 +16,15 @@ describe('a process', { concurrency: true }, () => {
       while (!direct) await corral.fetch('k', { ttlMs: 60000, l1: false }, () => 1);
       console.log('idle');`, server.address, store.url);
     assert.equal(said, 'idle');
+  });
+
+  test('tells a server of its fallbacks once, when one answers again', async (t) => {
+    const address = `127.0.0.1:${await freePort()}`;
+    const client = open(t, address, { timeoutMs: 500 });
+    for (const key of ['a', 'b']) await client.fetch(key, hour, () => 1);
+    const late = await serve(store.url, [], address);
+    for (const key of ['a', 'b']) await eventually(() => client.put(key, 1, hour).then(() => true));
+    assert.equal(await metric(late, /^corral_client_fallbacks_total/), 2);
   });
 
   test('ends though its servers are down or frozen', async () => {

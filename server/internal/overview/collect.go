@@ -12,8 +12,12 @@ import (
 	"github.com/corral-cache/corral/internal/store"
 )
 
-// answerTime is how long a roll call waits for a server. A report from before that is late.
-const answerTime = 1500 * time.Millisecond
+const (
+	// answerTime is how long a roll call waits for a server.
+	answerTime = 1500 * time.Millisecond
+	// clockSlackMs allows for two servers' readings of the store's clock.
+	clockSlackMs = 500
+)
 
 // The states of a Server, as admin.proto spells them.
 const (
@@ -68,7 +72,9 @@ func (c *Collector) Collect(ctx context.Context) (servers []Server) {
 		if report != nil {
 			server.ID, server.Version = report.ID, report.Version
 		}
-		server.State, server.Detail = stateOf(peer, current, report != nil && report.At >= asked-answerTime.Milliseconds())
+		// A server answers even if it could not store its report.
+		isNew := peer.Answered && report != nil && report.At >= asked-clockSlackMs
+		server.State, server.Detail = stateOf(peer, current, isNew)
 		if report != nil && !peer.Left {
 			server.Counted, server.AgeMs, server.report = true, max(0, c.Store.Now().UnixMilli()-report.At), report
 		}

@@ -6,6 +6,7 @@ import type { Span } from '../types';
 import { rpc, type Method } from '../wire';
 import { callFault, unavailable, type Fault } from './fault';
 import { Sockets } from './sockets';
+import type { FallbackTally } from './tally';
 
 /** How long a server that failed a call is tried last. */
 const shunMs = 1000;
@@ -27,6 +28,7 @@ const channelOptions: ChannelOptions = {
 export interface Dialling {
   secureContext?: SecureContext;
   headers: Record<string, string>;
+  fellBack: FallbackTally;
   timeoutMs: number;
   observer: Observer;
 }
@@ -135,10 +137,11 @@ export class Server {
     this.#client = this.#dial();
   }
 
-  #metadata(span?: Span): Metadata {
+  #metadata(span?: Span, fallbacks = 0): Metadata {
     const metadata = new Metadata();
     for (const [name, value] of Object.entries(this.dialling.headers)) metadata.set(name, value);
     if (span) metadata.set('traceparent', traceparent(span));
+    if (fallbacks > 0) metadata.set('corral-fallbacks', String(fallbacks));
     return metadata;
   }
 
@@ -146,6 +149,8 @@ export class Server {
     return new Promise<Reply>((resolve, reject) => {
       signal?.throwIfAborted();
       if (this.#closed) throw unavailable(`${this.target} is no longer used`);
+      const { fellBack } = this.dialling;
+      const fallbacks = method.path.startsWith('/corral.') ? fellBack.take() : 0;
       const finish = () => {
         stopTimer();
         stopListening();
@@ -156,7 +161,8 @@ export class Server {
         reject(error);
         call.cancel();
       };
-      const call = this.#client.makeUnaryRequest(method.path, method.serialize, method.deserialize, request, this.#metadata(span), (error, reply) => {
+      const call = this.#client.makeUnaryRequest(method.path, method.serialize, method.deserialize, request, this.#metadata(span, fallbacks), (error, reply) => {
+        if (error) fellBack.add(fallbacks);
         if (!finish()) return;
         this.#answers++;
         if (error) reject(callFault(error));

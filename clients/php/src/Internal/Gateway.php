@@ -89,9 +89,12 @@ final class Gateway
         $startedAt = \hrtime(true);
         $left = $this->options->timeout + $extra;
         $left = $allowed = $method === 'increment' ? \min($left, self::MAX_INCREMENT_SECONDS) : $left;
+        $report = $this->fallbacks($method);
         for ($retries = null;;) {
             try {
-                $response = $this->stub->$method($request, $left, $this->metadata());
+                $response = $this->stub->$method($request, $left, $this->metadata($report));
+                $report?->delivered();
+                $report = null;
                 if (isset($response->results)) {
                     $this->refuseIfAllFailed($response->results);
                 }
@@ -231,13 +234,22 @@ final class Gateway
         return $exception;
     }
 
+    /** A read looks for a report only just after an outage, so that a hit costs no more. */
+    private function fallbacks(string $method): ?FallbackReport
+    {
+        $looks = $this->breaker->wasOpen || ($method !== 'getStale' && $method !== 'batchGetStale');
+
+        return $looks && @\file_exists("{$this->host->prefix}.fallbacks") ? FallbackReport::take($this->host) : null;
+    }
+
     /** @return array<string, string> */
-    private function metadata(): array
+    private function metadata(?FallbackReport $report = null): array
     {
         $source = $this->options->traceparent;
         $parent = $source === null ? \getenv('HTTP_TRACEPARENT') : $source();
         $valid = \is_string($parent) && \preg_match('/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/D', $parent);
+        $metadata = $valid ? ['traceparent' => $parent] : [];
 
-        return $valid ? ['traceparent' => $parent] : [];
+        return $report === null ? $metadata : $metadata + ['corral-fallbacks' => (string) $report->loads];
     }
 }

@@ -75,7 +75,10 @@ final class Leases
             }
         }
         try {
-            $wants === [] || $this->rebuild->run($wants, $loader, Source::Fallback);
+            if ($wants !== []) {
+                FallbackReport::count($this->gateway->host);
+                $this->rebuild->run($wants, $loader, Source::Fallback);
+            }
         } finally {
             $permit?->free();
         }

@@ -50,6 +50,26 @@ final class OutageTest extends ClientTestCase
         array_map(fn (\Closure $call) => $this->thrown(UnavailableException::class, $call), $calls);
     }
 
+    public function testAnotherClientOnTheHostTellsTheServerOfFallbacksOnce(): void
+    {
+        $this->server->kill();
+        array_map(fn (string $key) => $this->client()->remember($key, 60, fn () => 1), ['a', 'b', 'c']);
+        $this->server->restart();
+        $corral = $this->client();
+        Wait::until('a write', static function () use ($corral): bool {
+            try {
+                $corral->put('k', 1, 60);
+            } catch (UnavailableException) {
+                return false;
+            }
+
+            return true;
+        });
+        $corral->put('k', 2, 60);
+
+        self::assertStringContainsString("\ncorral_client_fallbacks_total 3\n", $this->server->admin('/metrics'));
+    }
+
     /** @group system-php */
     public function testAPageWithTwentyCallsPaysAFrozenServerOneShortTimeout(): void
     {

@@ -18,31 +18,31 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * What happened.
      *
-     * Generated from protobuf field <code>.corral.v1.Cause cause = 1;</code>
+     * Generated from protobuf field <code>.corral.v1.Cause cause = 1 [json_name = "cause"];</code>
      */
     protected $cause = 0;
     /**
      * The invalidation was soft.
      *
-     * Generated from protobuf field <code>bool soft = 2;</code>
+     * Generated from protobuf field <code>bool soft = 2 [json_name = "soft"];</code>
      */
     protected $soft = false;
     /**
      * With CAUSE_TAG and CAUSE_SETTLED.
      *
-     * Generated from protobuf field <code>string tag = 3;</code>
+     * Generated from protobuf field <code>string tag = 3 [json_name = "tag"];</code>
      */
     protected $tag = '';
     /**
      * Who sent the invalidation, if that is known.
      *
-     * Generated from protobuf field <code>string by = 4;</code>
+     * Generated from protobuf field <code>string by = 4 [json_name = "by"];</code>
      */
     protected $by = '';
     /**
      * Time since then, if that is known.
      *
-     * Generated from protobuf field <code>optional uint64 ago_ms = 5;</code>
+     * Generated from protobuf field <code>optional uint64 ago_ms = 5 [json_name = "agoMs"];</code>
      */
     protected $ago_ms = null;
 
@@ -72,7 +72,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * What happened.
      *
-     * Generated from protobuf field <code>.corral.v1.Cause cause = 1;</code>
+     * Generated from protobuf field <code>.corral.v1.Cause cause = 1 [json_name = "cause"];</code>
      * @return int
      */
     public function getCause()
@@ -83,7 +83,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * What happened.
      *
-     * Generated from protobuf field <code>.corral.v1.Cause cause = 1;</code>
+     * Generated from protobuf field <code>.corral.v1.Cause cause = 1 [json_name = "cause"];</code>
      * @param int $var
      * @return $this
      */
@@ -98,7 +98,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * The invalidation was soft.
      *
-     * Generated from protobuf field <code>bool soft = 2;</code>
+     * Generated from protobuf field <code>bool soft = 2 [json_name = "soft"];</code>
      * @return bool
      */
     public function getSoft()
@@ -109,7 +109,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * The invalidation was soft.
      *
-     * Generated from protobuf field <code>bool soft = 2;</code>
+     * Generated from protobuf field <code>bool soft = 2 [json_name = "soft"];</code>
      * @param bool $var
      * @return $this
      */
@@ -124,7 +124,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * With CAUSE_TAG and CAUSE_SETTLED.
      *
-     * Generated from protobuf field <code>string tag = 3;</code>
+     * Generated from protobuf field <code>string tag = 3 [json_name = "tag"];</code>
      * @return string
      */
     public function getTag()
@@ -135,7 +135,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * With CAUSE_TAG and CAUSE_SETTLED.
      *
-     * Generated from protobuf field <code>string tag = 3;</code>
+     * Generated from protobuf field <code>string tag = 3 [json_name = "tag"];</code>
      * @param string $var
      * @return $this
      */
@@ -150,7 +150,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * Who sent the invalidation, if that is known.
      *
-     * Generated from protobuf field <code>string by = 4;</code>
+     * Generated from protobuf field <code>string by = 4 [json_name = "by"];</code>
      * @return string
      */
     public function getBy()
@@ -161,7 +161,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * Who sent the invalidation, if that is known.
      *
-     * Generated from protobuf field <code>string by = 4;</code>
+     * Generated from protobuf field <code>string by = 4 [json_name = "by"];</code>
      * @param string $var
      * @return $this
      */
@@ -176,7 +176,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * Time since then, if that is known.
      *
-     * Generated from protobuf field <code>optional uint64 ago_ms = 5;</code>
+     * Generated from protobuf field <code>optional uint64 ago_ms = 5 [json_name = "agoMs"];</code>
      * @return int|string
      */
     public function getAgoMs()
@@ -197,7 +197,7 @@ class Ending extends \Google\Protobuf\Internal\Message
     /**
      * Time since then, if that is known.
      *
-     * Generated from protobuf field <code>optional uint64 ago_ms = 5;</code>
+     * Generated from protobuf field <code>optional uint64 ago_ms = 5 [json_name = "agoMs"];</code>
      * @param int|string $var
      * @return $this
      */

@@ -18,25 +18,25 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * The last failure's message.
      *
-     * Generated from protobuf field <code>string message = 1;</code>
+     * Generated from protobuf field <code>string message = 1 [json_name = "message"];</code>
      */
     protected $message = '';
     /**
      * Failed rebuilds in a row.
      *
-     * Generated from protobuf field <code>uint32 failures = 2;</code>
+     * Generated from protobuf field <code>uint32 failures = 2 [json_name = "failures"];</code>
      */
     protected $failures = 0;
     /**
      * Time since the last one.
      *
-     * Generated from protobuf field <code>uint64 ago_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 ago_ms = 3 [json_name = "agoMs"];</code>
      */
     protected $ago_ms = 0;
     /**
      * Time until the next lease may be granted.
      *
-     * Generated from protobuf field <code>uint64 retry_after_ms = 4;</code>
+     * Generated from protobuf field <code>uint64 retry_after_ms = 4 [json_name = "retryAfterMs"];</code>
      */
     protected $retry_after_ms = 0;
 
@@ -64,7 +64,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * The last failure's message.
      *
-     * Generated from protobuf field <code>string message = 1;</code>
+     * Generated from protobuf field <code>string message = 1 [json_name = "message"];</code>
      * @return string
      */
     public function getMessage()
@@ -75,7 +75,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * The last failure's message.
      *
-     * Generated from protobuf field <code>string message = 1;</code>
+     * Generated from protobuf field <code>string message = 1 [json_name = "message"];</code>
      * @param string $var
      * @return $this
      */
@@ -90,7 +90,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * Failed rebuilds in a row.
      *
-     * Generated from protobuf field <code>uint32 failures = 2;</code>
+     * Generated from protobuf field <code>uint32 failures = 2 [json_name = "failures"];</code>
      * @return int
      */
     public function getFailures()
@@ -101,7 +101,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * Failed rebuilds in a row.
      *
-     * Generated from protobuf field <code>uint32 failures = 2;</code>
+     * Generated from protobuf field <code>uint32 failures = 2 [json_name = "failures"];</code>
      * @param int $var
      * @return $this
      */
@@ -116,7 +116,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since the last one.
      *
-     * Generated from protobuf field <code>uint64 ago_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 ago_ms = 3 [json_name = "agoMs"];</code>
      * @return int|string
      */
     public function getAgoMs()
@@ -127,7 +127,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since the last one.
      *
-     * Generated from protobuf field <code>uint64 ago_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 ago_ms = 3 [json_name = "agoMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -142,7 +142,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time until the next lease may be granted.
      *
-     * Generated from protobuf field <code>uint64 retry_after_ms = 4;</code>
+     * Generated from protobuf field <code>uint64 retry_after_ms = 4 [json_name = "retryAfterMs"];</code>
      * @return int|string
      */
     public function getRetryAfterMs()
@@ -153,7 +153,7 @@ class FailureInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time until the next lease may be granted.
      *
-     * Generated from protobuf field <code>uint64 retry_after_ms = 4;</code>
+     * Generated from protobuf field <code>uint64 retry_after_ms = 4 [json_name = "retryAfterMs"];</code>
      * @param int|string $var
      * @return $this
      */

@@ -20,31 +20,31 @@ class Finding extends \Google\Protobuf\Internal\Message
      * "evicted-keys", "replicas", "persistence", "cluster", "full-coverage",
      * "clock", "purges", "ledger" and "events". Later versions may add more.
      *
-     * Generated from protobuf field <code>string check = 1;</code>
+     * Generated from protobuf field <code>string check = 1 [json_name = "check"];</code>
      */
     protected $check = '';
     /**
      * How much it matters.
      *
-     * Generated from protobuf field <code>.corral.v1.Severity severity = 2;</code>
+     * Generated from protobuf field <code>.corral.v1.Severity severity = 2 [json_name = "severity"];</code>
      */
     protected $severity = 0;
     /**
      * The primary's address, if the finding is about one.
      *
-     * Generated from protobuf field <code>string node = 3;</code>
+     * Generated from protobuf field <code>string node = 3 [json_name = "node"];</code>
      */
     protected $node = '';
     /**
      * What was found.
      *
-     * Generated from protobuf field <code>string summary = 4;</code>
+     * Generated from protobuf field <code>string summary = 4 [json_name = "summary"];</code>
      */
     protected $summary = '';
     /**
      * What to do; empty with SEVERITY_OK.
      *
-     * Generated from protobuf field <code>string advice = 5;</code>
+     * Generated from protobuf field <code>string advice = 5 [json_name = "advice"];</code>
      */
     protected $advice = '';
 
@@ -78,7 +78,7 @@ class Finding extends \Google\Protobuf\Internal\Message
      * "evicted-keys", "replicas", "persistence", "cluster", "full-coverage",
      * "clock", "purges", "ledger" and "events". Later versions may add more.
      *
-     * Generated from protobuf field <code>string check = 1;</code>
+     * Generated from protobuf field <code>string check = 1 [json_name = "check"];</code>
      * @return string
      */
     public function getCheck()
@@ -91,7 +91,7 @@ class Finding extends \Google\Protobuf\Internal\Message
      * "evicted-keys", "replicas", "persistence", "cluster", "full-coverage",
      * "clock", "purges", "ledger" and "events". Later versions may add more.
      *
-     * Generated from protobuf field <code>string check = 1;</code>
+     * Generated from protobuf field <code>string check = 1 [json_name = "check"];</code>
      * @param string $var
      * @return $this
      */
@@ -106,7 +106,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * How much it matters.
      *
-     * Generated from protobuf field <code>.corral.v1.Severity severity = 2;</code>
+     * Generated from protobuf field <code>.corral.v1.Severity severity = 2 [json_name = "severity"];</code>
      * @return int
      */
     public function getSeverity()
@@ -117,7 +117,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * How much it matters.
      *
-     * Generated from protobuf field <code>.corral.v1.Severity severity = 2;</code>
+     * Generated from protobuf field <code>.corral.v1.Severity severity = 2 [json_name = "severity"];</code>
      * @param int $var
      * @return $this
      */
@@ -132,7 +132,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * The primary's address, if the finding is about one.
      *
-     * Generated from protobuf field <code>string node = 3;</code>
+     * Generated from protobuf field <code>string node = 3 [json_name = "node"];</code>
      * @return string
      */
     public function getNode()
@@ -143,7 +143,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * The primary's address, if the finding is about one.
      *
-     * Generated from protobuf field <code>string node = 3;</code>
+     * Generated from protobuf field <code>string node = 3 [json_name = "node"];</code>
      * @param string $var
      * @return $this
      */
@@ -158,7 +158,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * What was found.
      *
-     * Generated from protobuf field <code>string summary = 4;</code>
+     * Generated from protobuf field <code>string summary = 4 [json_name = "summary"];</code>
      * @return string
      */
     public function getSummary()
@@ -169,7 +169,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * What was found.
      *
-     * Generated from protobuf field <code>string summary = 4;</code>
+     * Generated from protobuf field <code>string summary = 4 [json_name = "summary"];</code>
      * @param string $var
      * @return $this
      */
@@ -184,7 +184,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * What to do; empty with SEVERITY_OK.
      *
-     * Generated from protobuf field <code>string advice = 5;</code>
+     * Generated from protobuf field <code>string advice = 5 [json_name = "advice"];</code>
      * @return string
      */
     public function getAdvice()
@@ -195,7 +195,7 @@ class Finding extends \Google\Protobuf\Internal\Message
     /**
      * What to do; empty with SEVERITY_OK.
      *
-     * Generated from protobuf field <code>string advice = 5;</code>
+     * Generated from protobuf field <code>string advice = 5 [json_name = "advice"];</code>
      * @param string $var
      * @return $this
      */

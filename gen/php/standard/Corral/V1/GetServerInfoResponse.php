@@ -18,32 +18,32 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * Such as "v1.2.3".
      *
-     * Generated from protobuf field <code>string version = 1;</code>
+     * Generated from protobuf field <code>string version = 1 [json_name = "version"];</code>
      */
     protected $version = '';
     /**
      * Random for each process: two addresses that give one id are one server.
      *
-     * Generated from protobuf field <code>string server_id = 2;</code>
+     * Generated from protobuf field <code>string server_id = 2 [json_name = "serverId"];</code>
      */
     protected $server_id = '';
     /**
      * Time since it started.
      *
-     * Generated from protobuf field <code>uint64 uptime_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 uptime_ms = 3 [json_name = "uptimeMs"];</code>
      */
     protected $uptime_ms = 0;
     /**
      * The features that it has: "batches", "counters", "holds", "pools", "settle",
      * "subscribe" and "tags". A later version adds a name for each new one.
      *
-     * Generated from protobuf field <code>repeated string capabilities = 4;</code>
+     * Generated from protobuf field <code>repeated string capabilities = 4 [json_name = "capabilities"];</code>
      */
     private $capabilities;
     /**
      * The size of the largest value that it accepts.
      *
-     * Generated from protobuf field <code>uint32 max_value_bytes = 5;</code>
+     * Generated from protobuf field <code>uint32 max_value_bytes = 5 [json_name = "maxValueBytes"];</code>
      */
     protected $max_value_bytes = 0;
 
@@ -74,7 +74,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * Such as "v1.2.3".
      *
-     * Generated from protobuf field <code>string version = 1;</code>
+     * Generated from protobuf field <code>string version = 1 [json_name = "version"];</code>
      * @return string
      */
     public function getVersion()
@@ -85,7 +85,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * Such as "v1.2.3".
      *
-     * Generated from protobuf field <code>string version = 1;</code>
+     * Generated from protobuf field <code>string version = 1 [json_name = "version"];</code>
      * @param string $var
      * @return $this
      */
@@ -100,7 +100,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * Random for each process: two addresses that give one id are one server.
      *
-     * Generated from protobuf field <code>string server_id = 2;</code>
+     * Generated from protobuf field <code>string server_id = 2 [json_name = "serverId"];</code>
      * @return string
      */
     public function getServerId()
@@ -111,7 +111,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * Random for each process: two addresses that give one id are one server.
      *
-     * Generated from protobuf field <code>string server_id = 2;</code>
+     * Generated from protobuf field <code>string server_id = 2 [json_name = "serverId"];</code>
      * @param string $var
      * @return $this
      */
@@ -126,7 +126,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * Time since it started.
      *
-     * Generated from protobuf field <code>uint64 uptime_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 uptime_ms = 3 [json_name = "uptimeMs"];</code>
      * @return int|string
      */
     public function getUptimeMs()
@@ -137,7 +137,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * Time since it started.
      *
-     * Generated from protobuf field <code>uint64 uptime_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 uptime_ms = 3 [json_name = "uptimeMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -153,7 +153,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
      * The features that it has: "batches", "counters", "holds", "pools", "settle",
      * "subscribe" and "tags". A later version adds a name for each new one.
      *
-     * Generated from protobuf field <code>repeated string capabilities = 4;</code>
+     * Generated from protobuf field <code>repeated string capabilities = 4 [json_name = "capabilities"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getCapabilities()
@@ -165,7 +165,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
      * The features that it has: "batches", "counters", "holds", "pools", "settle",
      * "subscribe" and "tags". A later version adds a name for each new one.
      *
-     * Generated from protobuf field <code>repeated string capabilities = 4;</code>
+     * Generated from protobuf field <code>repeated string capabilities = 4 [json_name = "capabilities"];</code>
      * @param array<string>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */
@@ -180,7 +180,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * The size of the largest value that it accepts.
      *
-     * Generated from protobuf field <code>uint32 max_value_bytes = 5;</code>
+     * Generated from protobuf field <code>uint32 max_value_bytes = 5 [json_name = "maxValueBytes"];</code>
      * @return int
      */
     public function getMaxValueBytes()
@@ -191,7 +191,7 @@ class GetServerInfoResponse extends \Google\Protobuf\Internal\Message
     /**
      * The size of the largest value that it accepts.
      *
-     * Generated from protobuf field <code>uint32 max_value_bytes = 5;</code>
+     * Generated from protobuf field <code>uint32 max_value_bytes = 5 [json_name = "maxValueBytes"];</code>
      * @param int $var
      * @return $this
      */

@@ -19,7 +19,7 @@ class GetStoreReportRequest extends \Google\Protobuf\Internal\Message
      * At most 100 namespaces whose tag ledgers are checked, beside those that the
      * server has seen. One in which the token lacks "admin" is left out.
      *
-     * Generated from protobuf field <code>repeated string namespaces = 1;</code>
+     * Generated from protobuf field <code>repeated string namespaces = 1 [json_name = "namespaces"];</code>
      */
     private $namespaces;
 
@@ -43,7 +43,7 @@ class GetStoreReportRequest extends \Google\Protobuf\Internal\Message
      * At most 100 namespaces whose tag ledgers are checked, beside those that the
      * server has seen. One in which the token lacks "admin" is left out.
      *
-     * Generated from protobuf field <code>repeated string namespaces = 1;</code>
+     * Generated from protobuf field <code>repeated string namespaces = 1 [json_name = "namespaces"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getNamespaces()
@@ -55,7 +55,7 @@ class GetStoreReportRequest extends \Google\Protobuf\Internal\Message
      * At most 100 namespaces whose tag ledgers are checked, beside those that the
      * server has seen. One in which the token lacks "admin" is left out.
      *
-     * Generated from protobuf field <code>repeated string namespaces = 1;</code>
+     * Generated from protobuf field <code>repeated string namespaces = 1 [json_name = "namespaces"];</code>
      * @param array<string>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */

@@ -18,7 +18,7 @@ class GetStoreReportResponse extends \Google\Protobuf\Internal\Message
     /**
      * One for each check and primary.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 1;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 1 [json_name = "findings"];</code>
      */
     private $findings;
 
@@ -40,7 +40,7 @@ class GetStoreReportResponse extends \Google\Protobuf\Internal\Message
     /**
      * One for each check and primary.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 1;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 1 [json_name = "findings"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getFindings()
@@ -51,7 +51,7 @@ class GetStoreReportResponse extends \Google\Protobuf\Internal\Message
     /**
      * One for each check and primary.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 1;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 1 [json_name = "findings"];</code>
      * @param array<\Corral\V1\Finding>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */

@@ -19,116 +19,116 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key's namespace.
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      */
     protected $namespace = '';
     /**
      * The key.
      *
-     * Generated from protobuf field <code>string key = 2;</code>
+     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
      */
     protected $key = '';
     /**
      * Callers that got a fresh value at once.
      *
-     * Generated from protobuf field <code>uint64 hits = 3;</code>
+     * Generated from protobuf field <code>uint64 hits = 3 [json_name = "hits"];</code>
      */
     protected $hits = 0;
     /**
      * All other callers. One that asks again, to wait or after a refusal, counts once.
      *
-     * Generated from protobuf field <code>uint64 misses = 4;</code>
+     * Generated from protobuf field <code>uint64 misses = 4 [json_name = "misses"];</code>
      */
     protected $misses = 0;
     /**
      * Misses that waited.
      *
-     * Generated from protobuf field <code>uint64 waiters = 5;</code>
+     * Generated from protobuf field <code>uint64 waiters = 5 [json_name = "waiters"];</code>
      */
     protected $waiters = 0;
     /**
      * Misses that were sent to the origin, with a lease or a pass.
      *
-     * Generated from protobuf field <code>uint64 rebuilds = 6;</code>
+     * Generated from protobuf field <code>uint64 rebuilds = 6 [json_name = "rebuilds"];</code>
      */
     protected $rebuilds = 0;
     /**
      * Misses that were served a stale value, or the result of another's rebuild.
      *
-     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7;</code>
+     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7 [json_name = "rebuildsAvoided"];</code>
      */
     protected $rebuilds_avoided = 0;
     /**
      * The last rebuild time seen; 0 if none was.
      *
-     * Generated from protobuf field <code>uint64 rebuild_ms = 8;</code>
+     * Generated from protobuf field <code>uint64 rebuild_ms = 8 [json_name = "rebuildMs"];</code>
      */
     protected $rebuild_ms = 0;
     /**
      * The time that the origin spent: from each grant to the end of its lease, however
      * that ended, and running_ms and estimated_ms.
      *
-     * Generated from protobuf field <code>uint64 origin_ms = 9;</code>
+     * Generated from protobuf field <code>uint64 origin_ms = 9 [json_name = "originMs"];</code>
      */
     protected $origin_ms = 0;
     /**
      * The age of the live lease.
      *
-     * Generated from protobuf field <code>uint64 running_ms = 10;</code>
+     * Generated from protobuf field <code>uint64 running_ms = 10 [json_name = "runningMs"];</code>
      */
     protected $running_ms = 0;
     /**
      * Passes times the mean rebuild time. No server sees when a pass ends.
      *
-     * Generated from protobuf field <code>uint64 estimated_ms = 11;</code>
+     * Generated from protobuf field <code>uint64 estimated_ms = 11 [json_name = "estimatedMs"];</code>
      */
     protected $estimated_ms = 0;
     /**
      * Rebuilds avoided times the mean rebuild time.
      *
-     * Generated from protobuf field <code>uint64 saved_ms = 12;</code>
+     * Generated from protobuf field <code>uint64 saved_ms = 12 [json_name = "savedMs"];</code>
      */
     protected $saved_ms = 0;
     /**
      * Leases whose end was seen.
      *
-     * Generated from protobuf field <code>uint64 timed = 13;</code>
+     * Generated from protobuf field <code>uint64 timed = 13 [json_name = "timed"];</code>
      */
     protected $timed = 0;
     /**
      * Rebuilds that origin_ms leaves out, because nothing tells their time.
      *
-     * Generated from protobuf field <code>uint64 untimed = 14;</code>
+     * Generated from protobuf field <code>uint64 untimed = 14 [json_name = "untimed"];</code>
      */
     protected $untimed = 0;
     /**
      * Rebuilds that had no lease.
      *
-     * Generated from protobuf field <code>uint64 passes = 15;</code>
+     * Generated from protobuf field <code>uint64 passes = 15 [json_name = "passes"];</code>
      */
     protected $passes = 0;
     /**
      * Leases that ended in a failure.
      *
-     * Generated from protobuf field <code>uint64 failures = 16;</code>
+     * Generated from protobuf field <code>uint64 failures = 16 [json_name = "failures"];</code>
      */
     protected $failures = 0;
     /**
      * Leases whose result could not be cached.
      *
-     * Generated from protobuf field <code>uint64 uncacheable = 17;</code>
+     * Generated from protobuf field <code>uint64 uncacheable = 17 [json_name = "uncacheable"];</code>
      */
     protected $uncacheable = 0;
     /**
      * Misses that got an error, met a back-off, or waited in vain. They may have gone to the origin by themselves.
      *
-     * Generated from protobuf field <code>uint64 refused = 18;</code>
+     * Generated from protobuf field <code>uint64 refused = 18 [json_name = "refused"];</code>
      */
     protected $refused = 0;
     /**
      * Why it was rebuilt, the commonest first. The counts add up to rebuilds.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19 [json_name = "why"];</code>
      */
     private $why;
 
@@ -187,7 +187,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key's namespace.
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      * @return string
      */
     public function getNamespace()
@@ -198,7 +198,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key's namespace.
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      * @param string $var
      * @return $this
      */
@@ -213,7 +213,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key.
      *
-     * Generated from protobuf field <code>string key = 2;</code>
+     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
      * @return string
      */
     public function getKey()
@@ -224,7 +224,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The key.
      *
-     * Generated from protobuf field <code>string key = 2;</code>
+     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
      * @param string $var
      * @return $this
      */
@@ -239,7 +239,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Callers that got a fresh value at once.
      *
-     * Generated from protobuf field <code>uint64 hits = 3;</code>
+     * Generated from protobuf field <code>uint64 hits = 3 [json_name = "hits"];</code>
      * @return int|string
      */
     public function getHits()
@@ -250,7 +250,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Callers that got a fresh value at once.
      *
-     * Generated from protobuf field <code>uint64 hits = 3;</code>
+     * Generated from protobuf field <code>uint64 hits = 3 [json_name = "hits"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -265,7 +265,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * All other callers. One that asks again, to wait or after a refusal, counts once.
      *
-     * Generated from protobuf field <code>uint64 misses = 4;</code>
+     * Generated from protobuf field <code>uint64 misses = 4 [json_name = "misses"];</code>
      * @return int|string
      */
     public function getMisses()
@@ -276,7 +276,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * All other callers. One that asks again, to wait or after a refusal, counts once.
      *
-     * Generated from protobuf field <code>uint64 misses = 4;</code>
+     * Generated from protobuf field <code>uint64 misses = 4 [json_name = "misses"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -291,7 +291,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that waited.
      *
-     * Generated from protobuf field <code>uint64 waiters = 5;</code>
+     * Generated from protobuf field <code>uint64 waiters = 5 [json_name = "waiters"];</code>
      * @return int|string
      */
     public function getWaiters()
@@ -302,7 +302,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that waited.
      *
-     * Generated from protobuf field <code>uint64 waiters = 5;</code>
+     * Generated from protobuf field <code>uint64 waiters = 5 [json_name = "waiters"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -317,7 +317,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that were sent to the origin, with a lease or a pass.
      *
-     * Generated from protobuf field <code>uint64 rebuilds = 6;</code>
+     * Generated from protobuf field <code>uint64 rebuilds = 6 [json_name = "rebuilds"];</code>
      * @return int|string
      */
     public function getRebuilds()
@@ -328,7 +328,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that were sent to the origin, with a lease or a pass.
      *
-     * Generated from protobuf field <code>uint64 rebuilds = 6;</code>
+     * Generated from protobuf field <code>uint64 rebuilds = 6 [json_name = "rebuilds"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -343,7 +343,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that were served a stale value, or the result of another's rebuild.
      *
-     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7;</code>
+     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7 [json_name = "rebuildsAvoided"];</code>
      * @return int|string
      */
     public function getRebuildsAvoided()
@@ -354,7 +354,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that were served a stale value, or the result of another's rebuild.
      *
-     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7;</code>
+     * Generated from protobuf field <code>uint64 rebuilds_avoided = 7 [json_name = "rebuildsAvoided"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -369,7 +369,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The last rebuild time seen; 0 if none was.
      *
-     * Generated from protobuf field <code>uint64 rebuild_ms = 8;</code>
+     * Generated from protobuf field <code>uint64 rebuild_ms = 8 [json_name = "rebuildMs"];</code>
      * @return int|string
      */
     public function getRebuildMs()
@@ -380,7 +380,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The last rebuild time seen; 0 if none was.
      *
-     * Generated from protobuf field <code>uint64 rebuild_ms = 8;</code>
+     * Generated from protobuf field <code>uint64 rebuild_ms = 8 [json_name = "rebuildMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -396,7 +396,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
      * The time that the origin spent: from each grant to the end of its lease, however
      * that ended, and running_ms and estimated_ms.
      *
-     * Generated from protobuf field <code>uint64 origin_ms = 9;</code>
+     * Generated from protobuf field <code>uint64 origin_ms = 9 [json_name = "originMs"];</code>
      * @return int|string
      */
     public function getOriginMs()
@@ -408,7 +408,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
      * The time that the origin spent: from each grant to the end of its lease, however
      * that ended, and running_ms and estimated_ms.
      *
-     * Generated from protobuf field <code>uint64 origin_ms = 9;</code>
+     * Generated from protobuf field <code>uint64 origin_ms = 9 [json_name = "originMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -423,7 +423,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The age of the live lease.
      *
-     * Generated from protobuf field <code>uint64 running_ms = 10;</code>
+     * Generated from protobuf field <code>uint64 running_ms = 10 [json_name = "runningMs"];</code>
      * @return int|string
      */
     public function getRunningMs()
@@ -434,7 +434,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * The age of the live lease.
      *
-     * Generated from protobuf field <code>uint64 running_ms = 10;</code>
+     * Generated from protobuf field <code>uint64 running_ms = 10 [json_name = "runningMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -449,7 +449,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Passes times the mean rebuild time. No server sees when a pass ends.
      *
-     * Generated from protobuf field <code>uint64 estimated_ms = 11;</code>
+     * Generated from protobuf field <code>uint64 estimated_ms = 11 [json_name = "estimatedMs"];</code>
      * @return int|string
      */
     public function getEstimatedMs()
@@ -460,7 +460,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Passes times the mean rebuild time. No server sees when a pass ends.
      *
-     * Generated from protobuf field <code>uint64 estimated_ms = 11;</code>
+     * Generated from protobuf field <code>uint64 estimated_ms = 11 [json_name = "estimatedMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -475,7 +475,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Rebuilds avoided times the mean rebuild time.
      *
-     * Generated from protobuf field <code>uint64 saved_ms = 12;</code>
+     * Generated from protobuf field <code>uint64 saved_ms = 12 [json_name = "savedMs"];</code>
      * @return int|string
      */
     public function getSavedMs()
@@ -486,7 +486,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Rebuilds avoided times the mean rebuild time.
      *
-     * Generated from protobuf field <code>uint64 saved_ms = 12;</code>
+     * Generated from protobuf field <code>uint64 saved_ms = 12 [json_name = "savedMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -501,7 +501,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Leases whose end was seen.
      *
-     * Generated from protobuf field <code>uint64 timed = 13;</code>
+     * Generated from protobuf field <code>uint64 timed = 13 [json_name = "timed"];</code>
      * @return int|string
      */
     public function getTimed()
@@ -512,7 +512,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Leases whose end was seen.
      *
-     * Generated from protobuf field <code>uint64 timed = 13;</code>
+     * Generated from protobuf field <code>uint64 timed = 13 [json_name = "timed"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -527,7 +527,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Rebuilds that origin_ms leaves out, because nothing tells their time.
      *
-     * Generated from protobuf field <code>uint64 untimed = 14;</code>
+     * Generated from protobuf field <code>uint64 untimed = 14 [json_name = "untimed"];</code>
      * @return int|string
      */
     public function getUntimed()
@@ -538,7 +538,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Rebuilds that origin_ms leaves out, because nothing tells their time.
      *
-     * Generated from protobuf field <code>uint64 untimed = 14;</code>
+     * Generated from protobuf field <code>uint64 untimed = 14 [json_name = "untimed"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -553,7 +553,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Rebuilds that had no lease.
      *
-     * Generated from protobuf field <code>uint64 passes = 15;</code>
+     * Generated from protobuf field <code>uint64 passes = 15 [json_name = "passes"];</code>
      * @return int|string
      */
     public function getPasses()
@@ -564,7 +564,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Rebuilds that had no lease.
      *
-     * Generated from protobuf field <code>uint64 passes = 15;</code>
+     * Generated from protobuf field <code>uint64 passes = 15 [json_name = "passes"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -579,7 +579,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Leases that ended in a failure.
      *
-     * Generated from protobuf field <code>uint64 failures = 16;</code>
+     * Generated from protobuf field <code>uint64 failures = 16 [json_name = "failures"];</code>
      * @return int|string
      */
     public function getFailures()
@@ -590,7 +590,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Leases that ended in a failure.
      *
-     * Generated from protobuf field <code>uint64 failures = 16;</code>
+     * Generated from protobuf field <code>uint64 failures = 16 [json_name = "failures"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -605,7 +605,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Leases whose result could not be cached.
      *
-     * Generated from protobuf field <code>uint64 uncacheable = 17;</code>
+     * Generated from protobuf field <code>uint64 uncacheable = 17 [json_name = "uncacheable"];</code>
      * @return int|string
      */
     public function getUncacheable()
@@ -616,7 +616,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Leases whose result could not be cached.
      *
-     * Generated from protobuf field <code>uint64 uncacheable = 17;</code>
+     * Generated from protobuf field <code>uint64 uncacheable = 17 [json_name = "uncacheable"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -631,7 +631,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that got an error, met a back-off, or waited in vain. They may have gone to the origin by themselves.
      *
-     * Generated from protobuf field <code>uint64 refused = 18;</code>
+     * Generated from protobuf field <code>uint64 refused = 18 [json_name = "refused"];</code>
      * @return int|string
      */
     public function getRefused()
@@ -642,7 +642,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Misses that got an error, met a back-off, or waited in vain. They may have gone to the origin by themselves.
      *
-     * Generated from protobuf field <code>uint64 refused = 18;</code>
+     * Generated from protobuf field <code>uint64 refused = 18 [json_name = "refused"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -657,7 +657,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Why it was rebuilt, the commonest first. The counts add up to rebuilds.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19 [json_name = "why"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getWhy()
@@ -668,7 +668,7 @@ class HotKey extends \Google\Protobuf\Internal\Message
     /**
      * Why it was rebuilt, the commonest first. The counts add up to rebuilds.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.RebuildReason why = 19 [json_name = "why"];</code>
      * @param array<\Corral\V1\RebuildReason>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */

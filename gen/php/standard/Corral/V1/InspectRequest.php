@@ -18,13 +18,13 @@ class InspectRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      */
     protected $namespace = '';
     /**
      * From 1 to 1,024 bytes.
      *
-     * Generated from protobuf field <code>string key = 2;</code>
+     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
      */
     protected $key = '';
 
@@ -48,7 +48,7 @@ class InspectRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      * @return string
      */
     public function getNamespace()
@@ -59,7 +59,7 @@ class InspectRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      * @param string $var
      * @return $this
      */
@@ -74,7 +74,7 @@ class InspectRequest extends \Google\Protobuf\Internal\Message
     /**
      * From 1 to 1,024 bytes.
      *
-     * Generated from protobuf field <code>string key = 2;</code>
+     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
      * @return string
      */
     public function getKey()
@@ -85,7 +85,7 @@ class InspectRequest extends \Google\Protobuf\Internal\Message
     /**
      * From 1 to 1,024 bytes.
      *
-     * Generated from protobuf field <code>string key = 2;</code>
+     * Generated from protobuf field <code>string key = 2 [json_name = "key"];</code>
      * @param string $var
      * @return $this
      */

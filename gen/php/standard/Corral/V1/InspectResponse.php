@@ -18,49 +18,49 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * False if the key was never written, or its record expired or was evicted.
      *
-     * Generated from protobuf field <code>bool known = 1;</code>
+     * Generated from protobuf field <code>bool known = 1 [json_name = "known"];</code>
      */
     protected $known = false;
     /**
      * Absent if no value is stored.
      *
-     * Generated from protobuf field <code>.corral.v1.ValueInfo value = 2;</code>
+     * Generated from protobuf field <code>.corral.v1.ValueInfo value = 2 [json_name = "value"];</code>
      */
     protected $value = null;
     /**
      * What ended the last value's fresh time; absent while it is fresh.
      *
-     * Generated from protobuf field <code>.corral.v1.Ending ending = 3;</code>
+     * Generated from protobuf field <code>.corral.v1.Ending ending = 3 [json_name = "ending"];</code>
      */
     protected $ending = null;
     /**
      * The live lease, if there is one.
      *
-     * Generated from protobuf field <code>.corral.v1.LeaseInfo lease = 4;</code>
+     * Generated from protobuf field <code>.corral.v1.LeaseInfo lease = 4 [json_name = "lease"];</code>
      */
     protected $lease = null;
     /**
      * Present while rebuilds fail.
      *
-     * Generated from protobuf field <code>.corral.v1.FailureInfo failure = 5;</code>
+     * Generated from protobuf field <code>.corral.v1.FailureInfo failure = 5 [json_name = "failure"];</code>
      */
     protected $failure = null;
     /**
      * Time for which callers still load without a lease.
      *
-     * Generated from protobuf field <code>uint64 pass_for_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 pass_for_ms = 6 [json_name = "passForMs"];</code>
      */
     protected $pass_for_ms = 0;
     /**
      * Time left of the key's settle time.
      *
-     * Generated from protobuf field <code>uint64 settle_for_ms = 7;</code>
+     * Generated from protobuf field <code>uint64 settle_for_ms = 7 [json_name = "settleForMs"];</code>
      */
     protected $settle_for_ms = 0;
     /**
      * Calls that wait for the key on this server.
      *
-     * Generated from protobuf field <code>uint32 waiters = 8;</code>
+     * Generated from protobuf field <code>uint32 waiters = 8 [json_name = "waiters"];</code>
      */
     protected $waiters = 0;
 
@@ -96,7 +96,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * False if the key was never written, or its record expired or was evicted.
      *
-     * Generated from protobuf field <code>bool known = 1;</code>
+     * Generated from protobuf field <code>bool known = 1 [json_name = "known"];</code>
      * @return bool
      */
     public function getKnown()
@@ -107,7 +107,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * False if the key was never written, or its record expired or was evicted.
      *
-     * Generated from protobuf field <code>bool known = 1;</code>
+     * Generated from protobuf field <code>bool known = 1 [json_name = "known"];</code>
      * @param bool $var
      * @return $this
      */
@@ -122,7 +122,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Absent if no value is stored.
      *
-     * Generated from protobuf field <code>.corral.v1.ValueInfo value = 2;</code>
+     * Generated from protobuf field <code>.corral.v1.ValueInfo value = 2 [json_name = "value"];</code>
      * @return \Corral\V1\ValueInfo|null
      */
     public function getValue()
@@ -143,7 +143,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Absent if no value is stored.
      *
-     * Generated from protobuf field <code>.corral.v1.ValueInfo value = 2;</code>
+     * Generated from protobuf field <code>.corral.v1.ValueInfo value = 2 [json_name = "value"];</code>
      * @param \Corral\V1\ValueInfo $var
      * @return $this
      */
@@ -158,7 +158,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * What ended the last value's fresh time; absent while it is fresh.
      *
-     * Generated from protobuf field <code>.corral.v1.Ending ending = 3;</code>
+     * Generated from protobuf field <code>.corral.v1.Ending ending = 3 [json_name = "ending"];</code>
      * @return \Corral\V1\Ending|null
      */
     public function getEnding()
@@ -179,7 +179,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * What ended the last value's fresh time; absent while it is fresh.
      *
-     * Generated from protobuf field <code>.corral.v1.Ending ending = 3;</code>
+     * Generated from protobuf field <code>.corral.v1.Ending ending = 3 [json_name = "ending"];</code>
      * @param \Corral\V1\Ending $var
      * @return $this
      */
@@ -194,7 +194,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * The live lease, if there is one.
      *
-     * Generated from protobuf field <code>.corral.v1.LeaseInfo lease = 4;</code>
+     * Generated from protobuf field <code>.corral.v1.LeaseInfo lease = 4 [json_name = "lease"];</code>
      * @return \Corral\V1\LeaseInfo|null
      */
     public function getLease()
@@ -215,7 +215,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * The live lease, if there is one.
      *
-     * Generated from protobuf field <code>.corral.v1.LeaseInfo lease = 4;</code>
+     * Generated from protobuf field <code>.corral.v1.LeaseInfo lease = 4 [json_name = "lease"];</code>
      * @param \Corral\V1\LeaseInfo $var
      * @return $this
      */
@@ -230,7 +230,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Present while rebuilds fail.
      *
-     * Generated from protobuf field <code>.corral.v1.FailureInfo failure = 5;</code>
+     * Generated from protobuf field <code>.corral.v1.FailureInfo failure = 5 [json_name = "failure"];</code>
      * @return \Corral\V1\FailureInfo|null
      */
     public function getFailure()
@@ -251,7 +251,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Present while rebuilds fail.
      *
-     * Generated from protobuf field <code>.corral.v1.FailureInfo failure = 5;</code>
+     * Generated from protobuf field <code>.corral.v1.FailureInfo failure = 5 [json_name = "failure"];</code>
      * @param \Corral\V1\FailureInfo $var
      * @return $this
      */
@@ -266,7 +266,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Time for which callers still load without a lease.
      *
-     * Generated from protobuf field <code>uint64 pass_for_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 pass_for_ms = 6 [json_name = "passForMs"];</code>
      * @return int|string
      */
     public function getPassForMs()
@@ -277,7 +277,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Time for which callers still load without a lease.
      *
-     * Generated from protobuf field <code>uint64 pass_for_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 pass_for_ms = 6 [json_name = "passForMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -292,7 +292,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Time left of the key's settle time.
      *
-     * Generated from protobuf field <code>uint64 settle_for_ms = 7;</code>
+     * Generated from protobuf field <code>uint64 settle_for_ms = 7 [json_name = "settleForMs"];</code>
      * @return int|string
      */
     public function getSettleForMs()
@@ -303,7 +303,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Time left of the key's settle time.
      *
-     * Generated from protobuf field <code>uint64 settle_for_ms = 7;</code>
+     * Generated from protobuf field <code>uint64 settle_for_ms = 7 [json_name = "settleForMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -318,7 +318,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Calls that wait for the key on this server.
      *
-     * Generated from protobuf field <code>uint32 waiters = 8;</code>
+     * Generated from protobuf field <code>uint32 waiters = 8 [json_name = "waiters"];</code>
      * @return int
      */
     public function getWaiters()
@@ -329,7 +329,7 @@ class InspectResponse extends \Google\Protobuf\Internal\Message
     /**
      * Calls that wait for the key on this server.
      *
-     * Generated from protobuf field <code>uint32 waiters = 8;</code>
+     * Generated from protobuf field <code>uint32 waiters = 8 [json_name = "waiters"];</code>
      * @param int $var
      * @return $this
      */

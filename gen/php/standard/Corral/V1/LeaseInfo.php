@@ -18,37 +18,37 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that the holder gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string holder = 1;</code>
+     * Generated from protobuf field <code>string holder = 1 [json_name = "holder"];</code>
      */
     protected $holder = '';
     /**
      * Time since the grant.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 2;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 2 [json_name = "ageMs"];</code>
      */
     protected $age_ms = 0;
     /**
      * Time until it runs out, unless it is renewed.
      *
-     * Generated from protobuf field <code>uint64 live_for_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 live_for_ms = 3 [json_name = "liveForMs"];</code>
      */
     protected $live_for_ms = 0;
     /**
      * A HoldLease stream has claimed it.
      *
-     * Generated from protobuf field <code>bool held = 4;</code>
+     * Generated from protobuf field <code>bool held = 4 [json_name = "held"];</code>
      */
     protected $held = false;
     /**
      * Its pool, if any.
      *
-     * Generated from protobuf field <code>string pool = 5;</code>
+     * Generated from protobuf field <code>string pool = 5 [json_name = "pool"];</code>
      */
     protected $pool = '';
     /**
      * The key was invalidated or overwritten since the grant, so its value will not be fresh.
      *
-     * Generated from protobuf field <code>bool fenced = 6;</code>
+     * Generated from protobuf field <code>bool fenced = 6 [json_name = "fenced"];</code>
      */
     protected $fenced = false;
 
@@ -80,7 +80,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that the holder gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string holder = 1;</code>
+     * Generated from protobuf field <code>string holder = 1 [json_name = "holder"];</code>
      * @return string
      */
     public function getHolder()
@@ -91,7 +91,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that the holder gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string holder = 1;</code>
+     * Generated from protobuf field <code>string holder = 1 [json_name = "holder"];</code>
      * @param string $var
      * @return $this
      */
@@ -106,7 +106,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since the grant.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 2;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 2 [json_name = "ageMs"];</code>
      * @return int|string
      */
     public function getAgeMs()
@@ -117,7 +117,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since the grant.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 2;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 2 [json_name = "ageMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -132,7 +132,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time until it runs out, unless it is renewed.
      *
-     * Generated from protobuf field <code>uint64 live_for_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 live_for_ms = 3 [json_name = "liveForMs"];</code>
      * @return int|string
      */
     public function getLiveForMs()
@@ -143,7 +143,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time until it runs out, unless it is renewed.
      *
-     * Generated from protobuf field <code>uint64 live_for_ms = 3;</code>
+     * Generated from protobuf field <code>uint64 live_for_ms = 3 [json_name = "liveForMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -158,7 +158,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * A HoldLease stream has claimed it.
      *
-     * Generated from protobuf field <code>bool held = 4;</code>
+     * Generated from protobuf field <code>bool held = 4 [json_name = "held"];</code>
      * @return bool
      */
     public function getHeld()
@@ -169,7 +169,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * A HoldLease stream has claimed it.
      *
-     * Generated from protobuf field <code>bool held = 4;</code>
+     * Generated from protobuf field <code>bool held = 4 [json_name = "held"];</code>
      * @param bool $var
      * @return $this
      */
@@ -184,7 +184,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its pool, if any.
      *
-     * Generated from protobuf field <code>string pool = 5;</code>
+     * Generated from protobuf field <code>string pool = 5 [json_name = "pool"];</code>
      * @return string
      */
     public function getPool()
@@ -195,7 +195,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its pool, if any.
      *
-     * Generated from protobuf field <code>string pool = 5;</code>
+     * Generated from protobuf field <code>string pool = 5 [json_name = "pool"];</code>
      * @param string $var
      * @return $this
      */
@@ -210,7 +210,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The key was invalidated or overwritten since the grant, so its value will not be fresh.
      *
-     * Generated from protobuf field <code>bool fenced = 6;</code>
+     * Generated from protobuf field <code>bool fenced = 6 [json_name = "fenced"];</code>
      * @return bool
      */
     public function getFenced()
@@ -221,7 +221,7 @@ class LeaseInfo extends \Google\Protobuf\Internal\Message
     /**
      * The key was invalidated or overwritten since the grant, so its value will not be fresh.
      *
-     * Generated from protobuf field <code>bool fenced = 6;</code>
+     * Generated from protobuf field <code>bool fenced = 6 [json_name = "fenced"];</code>
      * @param bool $var
      * @return $this
      */

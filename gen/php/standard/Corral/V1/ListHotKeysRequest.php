@@ -18,25 +18,25 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      */
     protected $namespace = '';
     /**
      * Instead, every namespace in which the token has the right "admin".
      *
-     * Generated from protobuf field <code>bool all_namespaces = 2;</code>
+     * Generated from protobuf field <code>bool all_namespaces = 2 [json_name = "allNamespaces"];</code>
      */
     protected $all_namespaces = false;
     /**
      * The most keys to return: 20 if 0, at most 1,000.
      *
-     * Generated from protobuf field <code>uint32 limit = 3;</code>
+     * Generated from protobuf field <code>uint32 limit = 3 [json_name = "limit"];</code>
      */
     protected $limit = 0;
     /**
      * Adds up the counts of every server on the store. Otherwise they are this server's.
      *
-     * Generated from protobuf field <code>bool all_servers = 4;</code>
+     * Generated from protobuf field <code>bool all_servers = 4 [json_name = "allServers"];</code>
      */
     protected $all_servers = false;
 
@@ -64,7 +64,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      * @return string
      */
     public function getNamespace()
@@ -75,7 +75,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Letters, digits, ".", "_" and "-", at most 64; empty means "default".
      *
-     * Generated from protobuf field <code>string namespace = 1;</code>
+     * Generated from protobuf field <code>string namespace = 1 [json_name = "namespace"];</code>
      * @param string $var
      * @return $this
      */
@@ -90,7 +90,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Instead, every namespace in which the token has the right "admin".
      *
-     * Generated from protobuf field <code>bool all_namespaces = 2;</code>
+     * Generated from protobuf field <code>bool all_namespaces = 2 [json_name = "allNamespaces"];</code>
      * @return bool
      */
     public function getAllNamespaces()
@@ -101,7 +101,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Instead, every namespace in which the token has the right "admin".
      *
-     * Generated from protobuf field <code>bool all_namespaces = 2;</code>
+     * Generated from protobuf field <code>bool all_namespaces = 2 [json_name = "allNamespaces"];</code>
      * @param bool $var
      * @return $this
      */
@@ -116,7 +116,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * The most keys to return: 20 if 0, at most 1,000.
      *
-     * Generated from protobuf field <code>uint32 limit = 3;</code>
+     * Generated from protobuf field <code>uint32 limit = 3 [json_name = "limit"];</code>
      * @return int
      */
     public function getLimit()
@@ -127,7 +127,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * The most keys to return: 20 if 0, at most 1,000.
      *
-     * Generated from protobuf field <code>uint32 limit = 3;</code>
+     * Generated from protobuf field <code>uint32 limit = 3 [json_name = "limit"];</code>
      * @param int $var
      * @return $this
      */
@@ -142,7 +142,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Adds up the counts of every server on the store. Otherwise they are this server's.
      *
-     * Generated from protobuf field <code>bool all_servers = 4;</code>
+     * Generated from protobuf field <code>bool all_servers = 4 [json_name = "allServers"];</code>
      * @return bool
      */
     public function getAllServers()
@@ -153,7 +153,7 @@ class ListHotKeysRequest extends \Google\Protobuf\Internal\Message
     /**
      * Adds up the counts of every server on the store. Otherwise they are this server's.
      *
-     * Generated from protobuf field <code>bool all_servers = 4;</code>
+     * Generated from protobuf field <code>bool all_servers = 4 [json_name = "allServers"];</code>
      * @param bool $var
      * @return $this
      */

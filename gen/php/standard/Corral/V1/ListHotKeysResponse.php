@@ -18,37 +18,37 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * By origin_ms, highest first; then by misses, then by hits.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1 [json_name = "keys"];</code>
      */
     private $keys;
     /**
      * The time that the counts cover.
      *
-     * Generated from protobuf field <code>uint64 window_ms = 2;</code>
+     * Generated from protobuf field <code>uint64 window_ms = 2 [json_name = "windowMs"];</code>
      */
     protected $window_ms = 0;
     /**
      * As in GetServerInfoResponse.
      *
-     * Generated from protobuf field <code>string server_id = 3;</code>
+     * Generated from protobuf field <code>string server_id = 3 [json_name = "serverId"];</code>
      */
     protected $server_id = '';
     /**
      * With all_servers: each server on the store, this one first. A server of the first release sends none.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4 [json_name = "servers"];</code>
      */
     private $servers;
     /**
      * With all_servers: the worst finding, or one with SEVERITY_OK.
      *
-     * Generated from protobuf field <code>.corral.v1.Finding headline = 5;</code>
+     * Generated from protobuf field <code>.corral.v1.Finding headline = 5 [json_name = "headline"];</code>
      */
     protected $headline = null;
     /**
      * With all_servers: the other warnings and problems, worst first.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6 [json_name = "findings"];</code>
      */
     private $findings;
 
@@ -80,7 +80,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * By origin_ms, highest first; then by misses, then by hits.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1 [json_name = "keys"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getKeys()
@@ -91,7 +91,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * By origin_ms, highest first; then by misses, then by hits.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.HotKey keys = 1 [json_name = "keys"];</code>
      * @param array<\Corral\V1\HotKey>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */
@@ -106,7 +106,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * The time that the counts cover.
      *
-     * Generated from protobuf field <code>uint64 window_ms = 2;</code>
+     * Generated from protobuf field <code>uint64 window_ms = 2 [json_name = "windowMs"];</code>
      * @return int|string
      */
     public function getWindowMs()
@@ -117,7 +117,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * The time that the counts cover.
      *
-     * Generated from protobuf field <code>uint64 window_ms = 2;</code>
+     * Generated from protobuf field <code>uint64 window_ms = 2 [json_name = "windowMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -132,7 +132,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * As in GetServerInfoResponse.
      *
-     * Generated from protobuf field <code>string server_id = 3;</code>
+     * Generated from protobuf field <code>string server_id = 3 [json_name = "serverId"];</code>
      * @return string
      */
     public function getServerId()
@@ -143,7 +143,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * As in GetServerInfoResponse.
      *
-     * Generated from protobuf field <code>string server_id = 3;</code>
+     * Generated from protobuf field <code>string server_id = 3 [json_name = "serverId"];</code>
      * @param string $var
      * @return $this
      */
@@ -158,7 +158,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * With all_servers: each server on the store, this one first. A server of the first release sends none.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4 [json_name = "servers"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getServers()
@@ -169,7 +169,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * With all_servers: each server on the store, this one first. A server of the first release sends none.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.ServerStatus servers = 4 [json_name = "servers"];</code>
      * @param array<\Corral\V1\ServerStatus>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */
@@ -184,7 +184,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * With all_servers: the worst finding, or one with SEVERITY_OK.
      *
-     * Generated from protobuf field <code>.corral.v1.Finding headline = 5;</code>
+     * Generated from protobuf field <code>.corral.v1.Finding headline = 5 [json_name = "headline"];</code>
      * @return \Corral\V1\Finding|null
      */
     public function getHeadline()
@@ -205,7 +205,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * With all_servers: the worst finding, or one with SEVERITY_OK.
      *
-     * Generated from protobuf field <code>.corral.v1.Finding headline = 5;</code>
+     * Generated from protobuf field <code>.corral.v1.Finding headline = 5 [json_name = "headline"];</code>
      * @param \Corral\V1\Finding $var
      * @return $this
      */
@@ -220,7 +220,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * With all_servers: the other warnings and problems, worst first.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6 [json_name = "findings"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getFindings()
@@ -231,7 +231,7 @@ class ListHotKeysResponse extends \Google\Protobuf\Internal\Message
     /**
      * With all_servers: the other warnings and problems, worst first.
      *
-     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6;</code>
+     * Generated from protobuf field <code>repeated .corral.v1.Finding findings = 6 [json_name = "findings"];</code>
      * @param array<\Corral\V1\Finding>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */

@@ -18,31 +18,31 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * One of "expired", "early", "invalidated", "absent", "failing" and "uncacheable". Later versions may add more.
      *
-     * Generated from protobuf field <code>string reason = 1;</code>
+     * Generated from protobuf field <code>string reason = 1 [json_name = "reason"];</code>
      */
     protected $reason = '';
     /**
      * With "invalidated": "key", "tag", "namespace" or "ledger". Empty for the rest of too many causes.
      *
-     * Generated from protobuf field <code>string scope = 2;</code>
+     * Generated from protobuf field <code>string scope = 2 [json_name = "scope"];</code>
      */
     protected $scope = '';
     /**
      * With the scope "tag".
      *
-     * Generated from protobuf field <code>string tag = 3;</code>
+     * Generated from protobuf field <code>string tag = 3 [json_name = "tag"];</code>
      */
     protected $tag = '';
     /**
      * Who sent the invalidation, if that is known.
      *
-     * Generated from protobuf field <code>string by = 4;</code>
+     * Generated from protobuf field <code>string by = 4 [json_name = "by"];</code>
      */
     protected $by = '';
     /**
      * How many rebuilds.
      *
-     * Generated from protobuf field <code>uint64 count = 5;</code>
+     * Generated from protobuf field <code>uint64 count = 5 [json_name = "count"];</code>
      */
     protected $count = 0;
 
@@ -72,7 +72,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * One of "expired", "early", "invalidated", "absent", "failing" and "uncacheable". Later versions may add more.
      *
-     * Generated from protobuf field <code>string reason = 1;</code>
+     * Generated from protobuf field <code>string reason = 1 [json_name = "reason"];</code>
      * @return string
      */
     public function getReason()
@@ -83,7 +83,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * One of "expired", "early", "invalidated", "absent", "failing" and "uncacheable". Later versions may add more.
      *
-     * Generated from protobuf field <code>string reason = 1;</code>
+     * Generated from protobuf field <code>string reason = 1 [json_name = "reason"];</code>
      * @param string $var
      * @return $this
      */
@@ -98,7 +98,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * With "invalidated": "key", "tag", "namespace" or "ledger". Empty for the rest of too many causes.
      *
-     * Generated from protobuf field <code>string scope = 2;</code>
+     * Generated from protobuf field <code>string scope = 2 [json_name = "scope"];</code>
      * @return string
      */
     public function getScope()
@@ -109,7 +109,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * With "invalidated": "key", "tag", "namespace" or "ledger". Empty for the rest of too many causes.
      *
-     * Generated from protobuf field <code>string scope = 2;</code>
+     * Generated from protobuf field <code>string scope = 2 [json_name = "scope"];</code>
      * @param string $var
      * @return $this
      */
@@ -124,7 +124,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * With the scope "tag".
      *
-     * Generated from protobuf field <code>string tag = 3;</code>
+     * Generated from protobuf field <code>string tag = 3 [json_name = "tag"];</code>
      * @return string
      */
     public function getTag()
@@ -135,7 +135,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * With the scope "tag".
      *
-     * Generated from protobuf field <code>string tag = 3;</code>
+     * Generated from protobuf field <code>string tag = 3 [json_name = "tag"];</code>
      * @param string $var
      * @return $this
      */
@@ -150,7 +150,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * Who sent the invalidation, if that is known.
      *
-     * Generated from protobuf field <code>string by = 4;</code>
+     * Generated from protobuf field <code>string by = 4 [json_name = "by"];</code>
      * @return string
      */
     public function getBy()
@@ -161,7 +161,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * Who sent the invalidation, if that is known.
      *
-     * Generated from protobuf field <code>string by = 4;</code>
+     * Generated from protobuf field <code>string by = 4 [json_name = "by"];</code>
      * @param string $var
      * @return $this
      */
@@ -176,7 +176,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * How many rebuilds.
      *
-     * Generated from protobuf field <code>uint64 count = 5;</code>
+     * Generated from protobuf field <code>uint64 count = 5 [json_name = "count"];</code>
      * @return int|string
      */
     public function getCount()
@@ -187,7 +187,7 @@ class RebuildReason extends \Google\Protobuf\Internal\Message
     /**
      * How many rebuilds.
      *
-     * Generated from protobuf field <code>uint64 count = 5;</code>
+     * Generated from protobuf field <code>uint64 count = 5 [json_name = "count"];</code>
      * @param int|string $var
      * @return $this
      */

@@ -18,43 +18,43 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * As in GetServerInfoResponse, if the server has reported. Otherwise another random name.
      *
-     * Generated from protobuf field <code>string id = 1;</code>
+     * Generated from protobuf field <code>string id = 1 [json_name = "id"];</code>
      */
     protected $id = '';
     /**
      * Its host and process id; empty if it is of the first release.
      *
-     * Generated from protobuf field <code>string name = 2;</code>
+     * Generated from protobuf field <code>string name = 2 [json_name = "name"];</code>
      */
     protected $name = '';
     /**
      * Its version; empty if it has not reported.
      *
-     * Generated from protobuf field <code>string version = 3;</code>
+     * Generated from protobuf field <code>string version = 3 [json_name = "version"];</code>
      */
     protected $version = '';
     /**
      * One of "reporting", "late", "silent", "stopped", "old" and "unknown". Later versions may add more.
      *
-     * Generated from protobuf field <code>string state = 4;</code>
+     * Generated from protobuf field <code>string state = 4 [json_name = "state"];</code>
      */
     protected $state = '';
     /**
      * Its counts are in the sums.
      *
-     * Generated from protobuf field <code>bool counted = 5;</code>
+     * Generated from protobuf field <code>bool counted = 5 [json_name = "counted"];</code>
      */
     protected $counted = false;
     /**
      * With counted: how old they are.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 6 [json_name = "ageMs"];</code>
      */
     protected $age_ms = 0;
     /**
      * What a state other than "reporting" means.
      *
-     * Generated from protobuf field <code>string detail = 7;</code>
+     * Generated from protobuf field <code>string detail = 7 [json_name = "detail"];</code>
      */
     protected $detail = '';
 
@@ -88,7 +88,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * As in GetServerInfoResponse, if the server has reported. Otherwise another random name.
      *
-     * Generated from protobuf field <code>string id = 1;</code>
+     * Generated from protobuf field <code>string id = 1 [json_name = "id"];</code>
      * @return string
      */
     public function getId()
@@ -99,7 +99,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * As in GetServerInfoResponse, if the server has reported. Otherwise another random name.
      *
-     * Generated from protobuf field <code>string id = 1;</code>
+     * Generated from protobuf field <code>string id = 1 [json_name = "id"];</code>
      * @param string $var
      * @return $this
      */
@@ -114,7 +114,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * Its host and process id; empty if it is of the first release.
      *
-     * Generated from protobuf field <code>string name = 2;</code>
+     * Generated from protobuf field <code>string name = 2 [json_name = "name"];</code>
      * @return string
      */
     public function getName()
@@ -125,7 +125,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * Its host and process id; empty if it is of the first release.
      *
-     * Generated from protobuf field <code>string name = 2;</code>
+     * Generated from protobuf field <code>string name = 2 [json_name = "name"];</code>
      * @param string $var
      * @return $this
      */
@@ -140,7 +140,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * Its version; empty if it has not reported.
      *
-     * Generated from protobuf field <code>string version = 3;</code>
+     * Generated from protobuf field <code>string version = 3 [json_name = "version"];</code>
      * @return string
      */
     public function getVersion()
@@ -151,7 +151,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * Its version; empty if it has not reported.
      *
-     * Generated from protobuf field <code>string version = 3;</code>
+     * Generated from protobuf field <code>string version = 3 [json_name = "version"];</code>
      * @param string $var
      * @return $this
      */
@@ -166,7 +166,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * One of "reporting", "late", "silent", "stopped", "old" and "unknown". Later versions may add more.
      *
-     * Generated from protobuf field <code>string state = 4;</code>
+     * Generated from protobuf field <code>string state = 4 [json_name = "state"];</code>
      * @return string
      */
     public function getState()
@@ -177,7 +177,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * One of "reporting", "late", "silent", "stopped", "old" and "unknown". Later versions may add more.
      *
-     * Generated from protobuf field <code>string state = 4;</code>
+     * Generated from protobuf field <code>string state = 4 [json_name = "state"];</code>
      * @param string $var
      * @return $this
      */
@@ -192,7 +192,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * Its counts are in the sums.
      *
-     * Generated from protobuf field <code>bool counted = 5;</code>
+     * Generated from protobuf field <code>bool counted = 5 [json_name = "counted"];</code>
      * @return bool
      */
     public function getCounted()
@@ -203,7 +203,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * Its counts are in the sums.
      *
-     * Generated from protobuf field <code>bool counted = 5;</code>
+     * Generated from protobuf field <code>bool counted = 5 [json_name = "counted"];</code>
      * @param bool $var
      * @return $this
      */
@@ -218,7 +218,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * With counted: how old they are.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 6 [json_name = "ageMs"];</code>
      * @return int|string
      */
     public function getAgeMs()
@@ -229,7 +229,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * With counted: how old they are.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 6 [json_name = "ageMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -244,7 +244,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * What a state other than "reporting" means.
      *
-     * Generated from protobuf field <code>string detail = 7;</code>
+     * Generated from protobuf field <code>string detail = 7 [json_name = "detail"];</code>
      * @return string
      */
     public function getDetail()
@@ -255,7 +255,7 @@ class ServerStatus extends \Google\Protobuf\Internal\Message
     /**
      * What a state other than "reporting" means.
      *
-     * Generated from protobuf field <code>string detail = 7;</code>
+     * Generated from protobuf field <code>string detail = 7 [json_name = "detail"];</code>
      * @param string $var
      * @return $this
      */

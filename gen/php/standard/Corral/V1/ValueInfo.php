@@ -18,85 +18,85 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * FRESHNESS_UNSPECIFIED if the value is stored but not servable.
      *
-     * Generated from protobuf field <code>.corral.v1.Freshness freshness = 1;</code>
+     * Generated from protobuf field <code>.corral.v1.Freshness freshness = 1 [json_name = "freshness"];</code>
      */
     protected $freshness = 0;
     /**
      * The entry's version.
      *
-     * Generated from protobuf field <code>uint64 version = 2;</code>
+     * Generated from protobuf field <code>uint64 version = 2 [json_name = "version"];</code>
      */
     protected $version = 0;
     /**
      * Its length in bytes, as stored.
      *
-     * Generated from protobuf field <code>uint32 size = 3;</code>
+     * Generated from protobuf field <code>uint32 size = 3 [json_name = "size"];</code>
      */
     protected $size = 0;
     /**
      * The origin had nothing.
      *
-     * Generated from protobuf field <code>bool not_found = 4;</code>
+     * Generated from protobuf field <code>bool not_found = 4 [json_name = "notFound"];</code>
      */
     protected $not_found = false;
     /**
      * Increment wrote it.
      *
-     * Generated from protobuf field <code>bool counter = 5;</code>
+     * Generated from protobuf field <code>bool counter = 5 [json_name = "counter"];</code>
      */
     protected $counter = false;
     /**
      * Time since it was stored.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 6 [json_name = "ageMs"];</code>
      */
     protected $age_ms = 0;
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 fresh_for_ms = 7;</code>
+     * Generated from protobuf field <code>uint64 fresh_for_ms = 7 [json_name = "freshForMs"];</code>
      */
     protected $fresh_for_ms = 0;
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 stale_for_ms = 8;</code>
+     * Generated from protobuf field <code>uint64 stale_for_ms = 8 [json_name = "staleForMs"];</code>
      */
     protected $stale_for_ms = 0;
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 stale_if_error_for_ms = 9;</code>
+     * Generated from protobuf field <code>uint64 stale_if_error_for_ms = 9 [json_name = "staleIfErrorForMs"];</code>
      */
     protected $stale_if_error_for_ms = 0;
     /**
      * Time from grant to Fill; absent if there was no lease.
      *
-     * Generated from protobuf field <code>optional uint64 rebuild_ms = 10;</code>
+     * Generated from protobuf field <code>optional uint64 rebuild_ms = 10 [json_name = "rebuildMs"];</code>
      */
     protected $rebuild_ms = null;
     /**
      * Its tags.
      *
-     * Generated from protobuf field <code>repeated string tags = 11;</code>
+     * Generated from protobuf field <code>repeated string tags = 11 [json_name = "tags"];</code>
      */
     private $tags;
     /**
      * The name that its writer gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string writer = 12;</code>
+     * Generated from protobuf field <code>string writer = 12 [json_name = "writer"];</code>
      */
     protected $writer = '';
     /**
      * Those of its tags that come only from its parts.
      *
-     * Generated from protobuf field <code>repeated string inherited_tags = 13;</code>
+     * Generated from protobuf field <code>repeated string inherited_tags = 13 [json_name = "inheritedTags"];</code>
      */
     private $inherited_tags;
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>optional uint64 provisional_ms = 14;</code>
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 14 [json_name = "provisionalMs"];</code>
      */
     protected $provisional_ms = null;
 
@@ -144,7 +144,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * FRESHNESS_UNSPECIFIED if the value is stored but not servable.
      *
-     * Generated from protobuf field <code>.corral.v1.Freshness freshness = 1;</code>
+     * Generated from protobuf field <code>.corral.v1.Freshness freshness = 1 [json_name = "freshness"];</code>
      * @return int
      */
     public function getFreshness()
@@ -155,7 +155,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * FRESHNESS_UNSPECIFIED if the value is stored but not servable.
      *
-     * Generated from protobuf field <code>.corral.v1.Freshness freshness = 1;</code>
+     * Generated from protobuf field <code>.corral.v1.Freshness freshness = 1 [json_name = "freshness"];</code>
      * @param int $var
      * @return $this
      */
@@ -170,7 +170,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * The entry's version.
      *
-     * Generated from protobuf field <code>uint64 version = 2;</code>
+     * Generated from protobuf field <code>uint64 version = 2 [json_name = "version"];</code>
      * @return int|string
      */
     public function getVersion()
@@ -181,7 +181,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * The entry's version.
      *
-     * Generated from protobuf field <code>uint64 version = 2;</code>
+     * Generated from protobuf field <code>uint64 version = 2 [json_name = "version"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -196,7 +196,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its length in bytes, as stored.
      *
-     * Generated from protobuf field <code>uint32 size = 3;</code>
+     * Generated from protobuf field <code>uint32 size = 3 [json_name = "size"];</code>
      * @return int
      */
     public function getSize()
@@ -207,7 +207,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its length in bytes, as stored.
      *
-     * Generated from protobuf field <code>uint32 size = 3;</code>
+     * Generated from protobuf field <code>uint32 size = 3 [json_name = "size"];</code>
      * @param int $var
      * @return $this
      */
@@ -222,7 +222,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * The origin had nothing.
      *
-     * Generated from protobuf field <code>bool not_found = 4;</code>
+     * Generated from protobuf field <code>bool not_found = 4 [json_name = "notFound"];</code>
      * @return bool
      */
     public function getNotFound()
@@ -233,7 +233,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * The origin had nothing.
      *
-     * Generated from protobuf field <code>bool not_found = 4;</code>
+     * Generated from protobuf field <code>bool not_found = 4 [json_name = "notFound"];</code>
      * @param bool $var
      * @return $this
      */
@@ -248,7 +248,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Increment wrote it.
      *
-     * Generated from protobuf field <code>bool counter = 5;</code>
+     * Generated from protobuf field <code>bool counter = 5 [json_name = "counter"];</code>
      * @return bool
      */
     public function getCounter()
@@ -259,7 +259,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Increment wrote it.
      *
-     * Generated from protobuf field <code>bool counter = 5;</code>
+     * Generated from protobuf field <code>bool counter = 5 [json_name = "counter"];</code>
      * @param bool $var
      * @return $this
      */
@@ -274,7 +274,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since it was stored.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 6 [json_name = "ageMs"];</code>
      * @return int|string
      */
     public function getAgeMs()
@@ -285,7 +285,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time since it was stored.
      *
-     * Generated from protobuf field <code>uint64 age_ms = 6;</code>
+     * Generated from protobuf field <code>uint64 age_ms = 6 [json_name = "ageMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -300,7 +300,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 fresh_for_ms = 7;</code>
+     * Generated from protobuf field <code>uint64 fresh_for_ms = 7 [json_name = "freshForMs"];</code>
      * @return int|string
      */
     public function getFreshForMs()
@@ -311,7 +311,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 fresh_for_ms = 7;</code>
+     * Generated from protobuf field <code>uint64 fresh_for_ms = 7 [json_name = "freshForMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -326,7 +326,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 stale_for_ms = 8;</code>
+     * Generated from protobuf field <code>uint64 stale_for_ms = 8 [json_name = "staleForMs"];</code>
      * @return int|string
      */
     public function getStaleForMs()
@@ -337,7 +337,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 stale_for_ms = 8;</code>
+     * Generated from protobuf field <code>uint64 stale_for_ms = 8 [json_name = "staleForMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -352,7 +352,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 stale_if_error_for_ms = 9;</code>
+     * Generated from protobuf field <code>uint64 stale_if_error_for_ms = 9 [json_name = "staleIfErrorForMs"];</code>
      * @return int|string
      */
     public function getStaleIfErrorForMs()
@@ -363,7 +363,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>uint64 stale_if_error_for_ms = 9;</code>
+     * Generated from protobuf field <code>uint64 stale_if_error_for_ms = 9 [json_name = "staleIfErrorForMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -378,7 +378,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time from grant to Fill; absent if there was no lease.
      *
-     * Generated from protobuf field <code>optional uint64 rebuild_ms = 10;</code>
+     * Generated from protobuf field <code>optional uint64 rebuild_ms = 10 [json_name = "rebuildMs"];</code>
      * @return int|string
      */
     public function getRebuildMs()
@@ -399,7 +399,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Time from grant to Fill; absent if there was no lease.
      *
-     * Generated from protobuf field <code>optional uint64 rebuild_ms = 10;</code>
+     * Generated from protobuf field <code>optional uint64 rebuild_ms = 10 [json_name = "rebuildMs"];</code>
      * @param int|string $var
      * @return $this
      */
@@ -414,7 +414,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its tags.
      *
-     * Generated from protobuf field <code>repeated string tags = 11;</code>
+     * Generated from protobuf field <code>repeated string tags = 11 [json_name = "tags"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getTags()
@@ -425,7 +425,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Its tags.
      *
-     * Generated from protobuf field <code>repeated string tags = 11;</code>
+     * Generated from protobuf field <code>repeated string tags = 11 [json_name = "tags"];</code>
      * @param array<string>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */
@@ -440,7 +440,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that its writer gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string writer = 12;</code>
+     * Generated from protobuf field <code>string writer = 12 [json_name = "writer"];</code>
      * @return string
      */
     public function getWriter()
@@ -451,7 +451,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * The name that its writer gave itself, or else its address.
      *
-     * Generated from protobuf field <code>string writer = 12;</code>
+     * Generated from protobuf field <code>string writer = 12 [json_name = "writer"];</code>
      * @param string $var
      * @return $this
      */
@@ -466,7 +466,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Those of its tags that come only from its parts.
      *
-     * Generated from protobuf field <code>repeated string inherited_tags = 13;</code>
+     * Generated from protobuf field <code>repeated string inherited_tags = 13 [json_name = "inheritedTags"];</code>
      * @return \Google\Protobuf\Internal\RepeatedField
      */
     public function getInheritedTags()
@@ -477,7 +477,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * Those of its tags that come only from its parts.
      *
-     * Generated from protobuf field <code>repeated string inherited_tags = 13;</code>
+     * Generated from protobuf field <code>repeated string inherited_tags = 13 [json_name = "inheritedTags"];</code>
      * @param array<string>|\Google\Protobuf\Internal\RepeatedField $var
      * @return $this
      */
@@ -492,7 +492,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>optional uint64 provisional_ms = 14;</code>
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 14 [json_name = "provisionalMs"];</code>
      * @return int|string
      */
     public function getProvisionalMs()
@@ -513,7 +513,7 @@ class ValueInfo extends \Google\Protobuf\Internal\Message
     /**
      * As in Entry.
      *
-     * Generated from protobuf field <code>optional uint64 provisional_ms = 14;</code>
+     * Generated from protobuf field <code>optional uint64 provisional_ms = 14 [json_name = "provisionalMs"];</code>
      * @param int|string $var
      * @return $this
      */
