@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +30,7 @@ const (
 var (
 	originCallsColumn = report.Column{Name: "Origin calls for a cold page", Unit: report.Count}
 	pageRateColumn    = report.Column{Name: "Requests for a cached page", Unit: report.PerSecond}
+	pageCPUColumn     = report.Column{Name: "Next.js's CPU time for each", Unit: report.Seconds}
 )
 
 // nextSite is the built application in the directory next, and its origin.
@@ -48,6 +48,7 @@ func (b *bench) measureNext() {
 	corral := []string{"BENCH_HANDLER=corral", "CORRAL_ADDR=" + b.serve(store, 1)}
 	table := b.report.Table(nextTable, "Next.js")
 	var hits []operation
+	pids := map[string]int{}
 	for i, peer := range []struct {
 		name string
 		env  []string
@@ -57,10 +58,14 @@ func (b *bench) measureNext() {
 		{nextByRPC, corral},
 		{nextDirect, append([]string{"CORRAL_VALKEY=" + store.URL()}, corral...)},
 	} {
-		urls, page := []string{site.start(peer.env), site.start(peer.env)}, fmt.Sprint("/page", i)
+		first, kept := site.start(peer.env)
+		second, other := site.start(peer.env)
+		urls, page := []string{first, second}, fmt.Sprint("/page", i)
 		site.calls.Store(0)
 		b.forEach(make([]string, nextCallers), nextCallers, func(caller int, _ string) error { return site.get(urls[caller%2] + page) })
 		table.Set(peer.name, originCallsColumn, float64(site.calls.Load()))
+		other.Kill()
+		pids[peer.name] = kept.PID()
 		hits = append(hits, operation{peer.name, nextCallers, func(int) error { return site.get(urls[0] + page) }})
 	}
 
@@ -69,9 +74,12 @@ func (b *bench) measureNext() {
 	for _, hit := range hits {
 		b.repeat(hit, size(b, 4*time.Second, time.Millisecond))
 	}
-	rates := map[string][]float64{}
+	rates, requests, used := map[string][]float64{}, map[string]float64{}, map[string]float64{}
 	for hit := range interleaved(size(b, 9, 1), hits) {
+		before := b.cpuTime(pids[hit.name])
 		count, took := b.repeat(hit, size(b, 400*time.Millisecond, time.Millisecond))
+		used[hit.name] += b.cpuTime(pids[hit.name]) - before
+		requests[hit.name] += count
 		rates[hit.name] = append(rates[hit.name], count/took.Seconds())
 	}
 	if calls := site.calls.Load(); calls > 0 {
@@ -79,8 +87,12 @@ func (b *bench) measureNext() {
 	}
 	for _, hit := range hits {
 		table.Set(hit.name, pageRateColumn, report.Median(rates[hit.name]))
+		table.Set(hit.name, pageCPUColumn, used[hit.name]/requests[hit.name])
 	}
-	b.report.Judge(report.Target{Name: "Origin calls for a cold page on two Next.js instances", Unit: report.Count, Limit: 1, Value: table.Get(nextDirect, originCallsColumn)})
+	b.report.Judge(report.Target{
+		Name: "Origin calls for a cold page on two Next.js instances", Unit: report.Count, Limit: 1,
+		Value: max(table.Get(nextByRPC, originCallsColumn), table.Get(nextDirect, originCallsColumn)),
+	})
 	b.judgeRatio(report.Target{Name: "Requests a second for a cached Next.js page with direct reads, to a Redis cache handler's", Limit: 0.9, AtLeast: true},
 		table.Get(nextDirect, pageRateColumn), table.Get(nextRedis, pageRateColumn))
 }
@@ -88,15 +100,14 @@ func (b *bench) measureNext() {
 func nodeProgram() string { return cmp.Or(os.Getenv("CORRAL_NODE"), "node") }
 
 func (b *bench) buildNextSite() *nextSite {
-	_, self, _, _ := runtime.Caller(0)
-	site := &nextSite{bench: b, directory: filepath.Join(filepath.Dir(self), "next")}
+	site := &nextSite{bench: b, directory: b.repository("bench/next")}
 	site.client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: nextCallers, IdleConnTimeout: 2 * time.Second}}
 	origin := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		site.calls.Add(1)
 		time.Sleep(200 * time.Millisecond)
 	}))
 	b.Cleanup(origin.Close)
-	site.env = []string{"NEXT_TELEMETRY_DISABLED=1", "ORIGIN=" + origin.URL, "CLIENT=" + filepath.Dir(filepath.Dir(self))}
+	site.env = []string{"NEXT_TELEMETRY_DISABLED=1", "NEXT_IGNORE_INCORRECT_LOCKFILE=1", "ORIGIN=" + origin.URL, "CLIENT=" + b.repository(".")}
 
 	build := exec.Command(nodeProgram(), site.next("build")...) //nolint:gosec // The Makefile names the program.
 	build.Env = append(append(os.Environ(), site.env...), "BENCH_HANDLER=corral")
@@ -111,13 +122,13 @@ func (s *nextSite) next(command string, flags ...string) []string {
 	return append([]string{filepath.Join(s.directory, "node_modules/next/dist/bin/next"), command, s.directory}, flags...)
 }
 
-// start returns the URL of a new instance, which has served a page.
-func (s *nextSite) start(env []string) string {
+// start returns a new instance, which has served a page, and its URL.
+func (s *nextSite) start(env []string) (string, *testbed.Process) {
 	address := testbed.FreeAddr(s)
 	host, port, _ := net.SplitHostPort(address)
-	testbed.Start(s, testbed.Command{Path: nodeProgram(), Args: s.next("start", "-H", host, "-p", port), Env: append(env, s.env...), Ready: "Ready in"})
+	process := testbed.Start(s, testbed.Command{Path: nodeProgram(), Args: s.next("start", "-H", host, "-p", port), Env: append(env, s.env...), Ready: "Ready in"})
 	s.must(s.get("http://" + address + "/warm"))
-	return "http://" + address
+	return "http://" + address, process
 }
 
 func (s *nextSite) get(url string) error {

@@ -1,6 +1,7 @@
 // What pages, functions and fetched data have in common: who renders, and which results are stored.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import { coverOf, untouchedSince } from './history';
 import { digest, plainTags } from './names';
 import { partsWereValid, withoutMarkers } from './parts';
 import { now, Render } from './render';
@@ -11,12 +12,6 @@ import { currentWork, type Visit } from './visit';
 const historySeconds = 3600;
 /** How long a request waits for data that it is loading itself. That load may have failed, which Next.js does not announce. */
 const ownWaitMs = 2000;
-
-/** Says which kind of invalidation covers a value of this age. */
-export function coverOf({ softAgoMs, hardAgoMs }: History, ageMs: number): 'hard' | 'soft' | undefined {
-  if ((hardAgoMs ?? Infinity) <= ageMs) return 'hard';
-  return (softAgoMs ?? Infinity) <= ageMs ? 'soft' : undefined;
-}
 
 /** A read of fetched data or of a function's result. */
 interface Want {
@@ -47,7 +42,7 @@ export class Cache {
     const until = now() + ownWaitMs;
     return visit.inTurn(want.key, async () => {
       const earlier = visit.renders.get(want.key);
-      if (earlier?.open && earlier.previous && !visit.building) return { found: earlier.previous as Found<T> };
+      if (earlier?.open && earlier.previous && !visit.buildsOn(want.kind)) return { found: earlier.previous as Found<T> };
       if (earlier?.open && want.kind === 'data') await Promise.race([earlier.ended, sleep(Math.max(0, until - now()))]);
       // Next.js renders again, and the first result to come fills the earlier render's lease.
       return earlier?.open ? {} : this.#read<T>(visit, want);
@@ -71,7 +66,7 @@ export class Cache {
   async #ask<T>(visit: Visit, want: Want): Promise<Answer<T>> {
     let answer = await this.store.ask<T>(want.key);
     // Next.js would render a stale part itself, so one that another process refreshes is waited for.
-    if (answer.found && !answer.found.fresh && !answer.lease && visit.building) {
+    if (answer.found && !answer.found.fresh && !answer.lease && visit.buildsOn(want.kind)) {
       answer = await this.store.ask<T>(want.key, { requireFresh: true });
     }
     // A refresh may end with another process's render, which is judged in its turn.
@@ -115,12 +110,11 @@ export class Cache {
     if ((content.expire ?? Infinity) <= 0) return lease?.pass();
 
     const tags = plainTags([...withoutMarkers(content.tags), ...(render?.tags ?? [])]);
-    let valid = await partsWereValid(this.store, content.tags, began);
+    let valid = await partsWereValid(this.store, visit, content.tags, began);
     if (valid && !lease && !visit.sawStale) {
       // The render had no lease, or lost it. A new one fences what is to come, and the history covers the time before.
       lease = joiner?.end() ?? (await this.store.ask(key, { waitMs: 0 })).lease;
-      const history = lease && (await this.store.history(tags));
-      valid = history !== undefined && !coverOf(history, now() - began);
+      valid = lease !== undefined && (await untouchedSince(this.store, tags, began));
     }
     if (valid) await lease?.fill({ ...content, tags }, began);
     else lease?.release();

@@ -16,7 +16,7 @@ export async function getData(cache: Cache, visit: Visit, nextKey: string, conte
     maxAgeMs: context.revalidate ? context.revalidate * 1000 : undefined,
   });
   // If the refresh of a stale part failed, `unstable_cache` would build the page from the stale one.
-  if (found && (found.fresh || !visit.building)) {
+  if (found && (found.fresh || !visit.buildsOn('data'))) {
     visit.sawStale ||= !found.fresh;
     return { value: found.value, lastModified: render ? 1 : now() };
   }

@@ -28,11 +28,12 @@ export interface Handlers {
 /** Makes Next.js's two cache handlers, with one client. During `next build` and `next dev` they make no call. */
 export function createHandlers(options: HandlerOptions = {}): Handlers {
   const building = process.env.NEXT_PHASE === 'phase-production-build';
-  const local = building || process.env.NODE_ENV === 'development';
+  const local = building || (process.env.NODE_ENV === 'development' && process.argv[2] !== 'start');
   const { waitMs = 10_000, maxHoldMs = 30_000, maxRefreshes = 256 } = options;
   const shared = () => {
-    const environment = fromEnvironment();
-    return new SharedStore(connect(options.address ?? environment.address, { ...environment, ...options, waitMs, maxHoldMs, maxRefreshes }));
+    const given: HandlerOptions = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+    const { address, ...rest } = { ...fromEnvironment(), ...given, waitMs, maxHoldMs, maxRefreshes };
+    return new SharedStore(connect(address, rest));
   };
   const cache = new Cache(local ? new LocalStore() : shared(), maxHoldMs);
   let pages: Pages | undefined;

@@ -32,7 +32,7 @@ export function routeOf(key: string): string {
 
 /** The tag that `revalidatePath` invalidates. */
 export function pathTag(key: string): string {
-  return `_N_T_${pathOf(key)}`;
+  return `_N_T_${routeOf(key)}`;
 }
 
 export const tagsHeader = 'x-next-cache-tags';

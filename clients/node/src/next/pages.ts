@@ -35,6 +35,12 @@ export class Pages {
   }
 
   async get(visit: Visit, nextKey: string, context: GetContext, headers: RequestHeaders): Promise<IsrEntry | null> {
+    const entry = await this.#get(visit, nextKey, context, headers);
+    if (entry?.value?.postponed && visit.shell !== 'stale') visit.shell = entry.cacheControl === briefly ? 'stale' : 'fresh';
+    return entry;
+  }
+
+  async #get(visit: Visit, nextKey: string, context: GetContext, headers: RequestHeaders): Promise<IsrEntry | null> {
     if (context.isFallback) {
       this.#shellIsServed(visit, context);
       // The pages router's shell has no data, and cannot be rendered again.
@@ -46,12 +52,11 @@ export class Pages {
     if (found?.fresh && !lease) return asFresh(nextKey, found.value);
 
     const built = lease && !found ? await this.#prerendered.read(nextKey, context) : undefined;
-    if (built && built.freshFor > 0) {
-      const { page, tags, freshFor } = built;
-      await lease?.fill({ value: page, tags, revalidate: freshFor, expire: page.cacheControl.expire }, now());
-      return asFresh(nextKey, page);
+    if (built && built.revalidate > 0) {
+      await lease?.fill(built, now());
+      return asFresh(nextKey, built.value);
     }
-    const stale = found?.value ?? built?.page;
+    const stale = found?.value ?? built?.value;
     if (stale && (!lease || purpose === 'prefetch')) {
       lease?.release();
       return asFresh(nextKey, { value: stale.value, cacheControl: briefly });

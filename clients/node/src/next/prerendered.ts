@@ -1,7 +1,7 @@
 // A prerendered page had no lease, so it is judged by its tags' history before it enters the cache.
 
 import type { Build, Page } from './build';
-import { coverOf } from './cache';
+import { coverOf } from './history';
 import { pathTag, plainTags, tagsOf } from './names';
 import { withoutMarkers } from './parts';
 import { now } from './render';
@@ -28,11 +28,8 @@ export class Prerendered {
     await this.#trustedLedger();
   }
 
-  /**
-   * Returns the page if it may still be served, and the seconds of fresh time that it has left.
-   * The caller must hold the page's lease.
-   */
-  async read(key: string, context: GetContext): Promise<{ page: Page; tags: string[]; freshFor: number } | undefined> {
+  /** Returns the page if it may still be served, with the lifetimes that it has left. The caller must hold the page's lease. */
+  async read(key: string, context: GetContext): Promise<{ value: Page; tags: string[]; revalidate: number; expire: number } | undefined> {
     const page = await this.build.page(key, context);
     if (!page) return undefined;
     const trusted = await this.#trustedLedger();
@@ -42,23 +39,24 @@ export class Prerendered {
 
     const ageMs = now() - this.build.time;
     const cover = coverOf(history, ageMs);
-    const { revalidate, expire = Infinity } = page.cacheControl;
-    if (cover === 'hard' || ageMs / 1000 > expire) return undefined;
-    return { page, tags, freshFor: cover ? 0 : (revalidate === false ? Infinity : revalidate) - ageMs / 1000 };
+    const left = (seconds: number | false = false) => (seconds === false ? Infinity : seconds - ageMs / 1000);
+    const { revalidate, expire } = page.cacheControl;
+    if (cover === 'hard' || left(expire) <= 0) return undefined;
+    return { value: page, tags, revalidate: cover ? 0 : left(revalidate), expire: left(expire) };
   }
 
   /**
    * Names the ledger that has every invalidation since the build was first served. Its name is noted in the store.
-   * If a process finds that the note has gone or changed, the store was emptied, and it tells the others.
+   * If a process finds that the note has gone or changed, the store was emptied or the namespace was invalidated,
+   * and it tells the others.
    */
   async #trustedLedger(): Promise<string | undefined> {
     const { found, lease } = await this.store.ask<string>(`next:${this.build.id}:ledger`, {
       forceRefresh: this.#note === lost,
     });
-    let note = found?.value;
+    let note = found?.invalidated ? lost : found?.value;
     if (lease) {
-      const history = this.#note ? undefined : await this.store.history([pathTag('/')]);
-      note = this.#note ? lost : history && `${history.ledger} ${now()}`;
+      note ??= this.#note ? lost : await this.store.history([pathTag('/')]).then((history) => history && `${history.ledger} ${now()}`);
       if (note) await lease.fill({ value: note, tags: [], revalidate: false }, now());
       else lease.release();
     }

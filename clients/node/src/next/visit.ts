@@ -28,6 +28,8 @@ export class Visit {
   readonly renders = new Map<string, Render>();
   /** It was given stale fetched data, which leaves no trace in what is built from it. */
   sawStale = false;
+  /** Set if it was given a partly prerendered page to resume. */
+  shell?: 'fresh' | 'stale';
   /** The newest read of each key. */
   readonly #reads = new Map<string, Promise<unknown>>();
   #answered?: Promise<void>;
@@ -35,9 +37,9 @@ export class Visit {
   /** There is no response for a request that came before this module was loaded. */
   constructor(private readonly response?: ServerResponse) {}
 
-  /** Whether what it reads now may become part of a page or a function's result. */
-  get building(): boolean {
-    return !this.response || [...this.renders.values()].some((render) => render.open && render.kind !== 'data');
+  /** Whether what it reads now may become part of something that is stored. Next.js caches no data inside `unstable_cache`. */
+  buildsOn(kind: 'function' | 'data'): boolean {
+    return !this.response || [...this.renders.values()].some((render) => render.open && (kind === 'function' || render.kind !== 'data'));
   }
 
   /** Runs the reads of one key one after another, so that each sees the render that the last one began. */
@@ -47,12 +49,19 @@ export class Visit {
     return turn;
   }
 
-  /** Resolves when the response has been sent. If the visitor leaves first, it does not: the render goes on. */
+  /** Resolves when Next.js ends the response. A visitor who leaves ends no render, and Node then announces no end. */
   answered(): Promise<void> {
     return (this.#answered ??= new Promise((resolve) => {
       if (!this.response) afterEarlyResponse(resolve);
       else if (this.response.writableEnded) resolve();
-      else this.response.once('finish', resolve);
+      else {
+        // Compression may have been told to end already, which only the event will show.
+        this.response.once('finish', resolve);
+        interceptEnd(this.response, (end) => {
+          resolve();
+          end();
+        });
+      }
     }));
   }
 
@@ -68,13 +77,17 @@ export class Visit {
   endAfter(done: Promise<unknown>): void {
     const { response } = this;
     if (!response || response.writableEnded) return;
-    const end = response.end.bind(response) as (...args: unknown[]) => void;
     const settled = Promise.allSettled([done]);
-    response.end = (...args: unknown[]) => {
-      settled.then(() => end(...args)).catch((error: unknown) => response.destroy(error as Error));
-      return response;
-    };
+    interceptEnd(response, (end) => void settled.then(end).catch((error: unknown) => response.destroy(error as Error)));
   }
+}
+
+function interceptEnd(response: ServerResponse, handle: (end: () => void) => void): void {
+  const end = response.end.bind(response) as (...args: unknown[]) => void;
+  response.end = (...args: unknown[]) => {
+    handle(() => end(...args));
+    return response;
+  };
 }
 
 const current = new AsyncLocalStorage<Visit>();

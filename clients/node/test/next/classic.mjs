@@ -20,13 +20,14 @@ export function classic(fleet) {
     }
 
     test('prerendered pages are served with no render', async () => {
-      for (const [path, want] of [['/page/built-kept', 'old'], ['/route/built-route', 'old'], ['/props/built-props', 'old'], ['/props/built-missing', 404]]) {
-        const item = changed(path.split('/')[2]);
-        await assertEverywhere(fleet, path, want);
+      for (const path of ['/', '/page/built-kept', '/listed/built-listed', '/listed/built-é x', '/route/built-route', '/props/built-props', '/props/built-missing']) {
+        const item = changed(path.split('/')[2] ?? 'built-root');
+        await assertEverywhere(fleet, path, path.endsWith('missing') ? 404 : 'old');
         assert.equal(item.calls, 0, path);
-        await fleet.a.revalidate({ path });
+        await fleet.a.revalidate({ path: encodeURI(path) });
         await untilEverywhere(fleet, path, 'new');
       }
+      await assertEverywhere(fleet, '/listed/unlisted', 404);
     });
 
     test('a prerendered page is not served if it was invalidated before its first request', async () => {
@@ -45,6 +46,20 @@ export function classic(fleet) {
       await fleet.a.revalidate({ tag: 'built-evicted' });
       assert.equal(await fleet.deployment.valkey('del', await fleet.deployment.valkey('keys', '*built-evicted*')), '1');
       await assertEverywhere(fleet, '/page/built-evicted', 'new');
+    });
+
+    test('a render that fails after its visitor has left passes its lease on', async () => {
+      for (const prefix of ['page', 'route', 'props']) {
+        const item = Object.assign(fleet.origin.name(`left-${prefix}`), { failing: true });
+        const [path, open, visitor] = [`/${prefix}/${item.name}`, item.hold(), new AbortController()];
+        const left = fleet.a.read(path, { signal: visitor.signal }).catch(() => 'left');
+        await eventually('the origin is called', () => item.calls > 0);
+        visitor.abort();
+        await sleep(reachMs);
+        Object.assign(item, { failing: false, text: 'new' });
+        open();
+        assert.deepEqual([await left, await promptly(fleet.b.read(path))], ['left', 'new']);
+      }
     });
 
     test('not-founds and redirects are shared', async () => {
@@ -156,7 +171,7 @@ export function classic(fleet) {
 
   test('with Corral away the site stays up, and a failed invalidation is logged', async () => {
     await fleet.deployment.stop();
-    for (const path of ['/page/away', '/page/built-kept', '/props/away', '/route/away', '/data/fetch/away', '/outer/unstable/away']) {
+    for (const path of ['/page/away', '/page/built-kept', '/listed/built-listed', '/props/away', '/route/away', '/data/fetch/away', '/outer/unstable/away']) {
       changed(path.split('/').at(-1));
       await promptly(assertEverywhere(fleet, path, 'new', 3));
     }

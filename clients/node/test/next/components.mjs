@@ -8,6 +8,7 @@ import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { assertEverywhere, buildsOnFreshParts, followsEachPath, keepsPromises, promptly, reachMs, untilEverywhere } from './promises.mjs';
 import { eventually, serve } from './site.mjs';
+import { followsOtherWriters } from './writers.mjs';
 
 export function components(fleet) {
   const changed = (name) => Object.assign(fleet.origin.name(name), { text: 'new', calls: 0 });
@@ -18,6 +19,7 @@ export function components(fleet) {
     followsEachPath(fleet, '/data/function');
     buildsOnFreshParts(fleet, '/data/outer', '/data/function');
     buildsOnFreshParts(fleet, '/page', '/data/function');
+    followsOtherWriters(fleet, ['/page', '/data/function']);
 
     test('revalidateTag with a profile is soft, unless it leaves no time', async () => {
       await assertEverywhere(fleet, '/data/function/profile', 'old');

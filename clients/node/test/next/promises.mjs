@@ -46,11 +46,12 @@ export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
   const refreshesOnce = async ({ item, path }) => {
     const open = item.hold();
     await promptly(assertEverywhere(fleet, path, 'old', 3));
+    await eventually('the origin is called', () => item.calls > 1);
     await sleep(reachMs);
     await promptly(assertEverywhere(fleet, path, 'old'));
+    assert.equal(item.calls, 2);
     open();
     await untilEverywhere(fleet, path, 'new');
-    assert.equal(item.calls, 2);
   };
 
   test(`${prefix}: cold, it is rendered once`, async () => {
@@ -66,8 +67,11 @@ export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
   });
 
   test(`${prefix}: expired, it is served while one instance refreshes it`, async () => {
-    const made = await cached('brief');
-    await sleep(2100);
+    // On a busy machine, a second read could come after its end already.
+    const made = fresh('brief');
+    assert.equal(await fleet.a.read(made.path), 'old');
+    await sleep(3000);
+    made.item.text = 'new';
     await refreshesOnce(made);
   });
 
@@ -75,6 +79,7 @@ export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
     const made = await cached(prefix === '/page' ? 'lasting' : undefined);
     await fleet.deployment.corral('invalidate', '--soft', '--tag', made.tag);
     await refreshesOnce(made);
+    assert.equal(made.item.calls, 2);
   });
 
   test(`${prefix}: revalidateTag and revalidatePath have reached the other instance when they answer`, async () => {

@@ -17,6 +17,7 @@ const run = (cwd, command, args, env) => exec(command, args, { cwd, env: { ...in
 const inherited = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(CORRAL|NODE_TEST)_/.test(name))),
   NEXT_TELEMETRY_DISABLED: '1',
+  NEXT_IGNORE_INCORRECT_LOCKFILE: '1',
 };
 
 /** NEXT_TEST_KEEP names a directory that keeps the installations and the builds for the next run. */

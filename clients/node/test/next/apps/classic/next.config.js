@@ -1,4 +1,5 @@
 module.exports = {
   cacheHandler: require.resolve('@corral-cache/client/next/isr'),
-  experimental: { cpus: 1 },
+  // With agentUpgrade on, a build asks the registry about newer versions.
+  experimental: { cpus: 1, agentUpgrade: false },
 };

@@ -4,5 +4,6 @@ module.exports = {
   cacheComponents: true,
   partialPrefetching: true,
   output: 'standalone',
-  experimental: { cpus: 1 },
+  // With agentUpgrade on, a build asks the registry about newer versions.
+  experimental: { cpus: 1, agentUpgrade: false },
 };
