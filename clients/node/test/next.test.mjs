@@ -258,7 +258,7 @@ test('an invalidation that fails rejects, in both handlers', async () => {
 /** Runs a script that has the default handler as `Handler`. */
 function withEnvironment(env, script = '', args = []) {
   const source = `const Handler = require('@corral-cache/client/next/isr').default; (async () => { ${script} })()`;
-  return promisify(execFile)(process.execPath, ['-e', source, ...args], { cwd: root, env: { CORRAL_ADDR: address, ...env } });
+  return promisify(execFile)(process.execPath, ['-e', source, ...args], { cwd: root, env: { CORRAL_ADDR: address, CORRAL_TIMEOUT_MS: '5000', ...env } });
 }
 
 test('the variables are read as people type them', async (t) => {
@@ -273,7 +273,7 @@ test('an option that is undefined leaves its variable in force', async (t) => {
   const client = open(t, address);
   await client.put('key', 1, { ttlMs: 60_000, tags: ['tag'] });
   await withEnvironment({ CORRAL_NAMESPACE: client.namespace }, `
-    await require('@corral-cache/client/next').createHandlers({ namespace: undefined, timeoutMs: 5000 }).useCacheHandler.updateTags(['tag'])`);
+    await require('@corral-cache/client/next').createHandlers({ namespace: undefined }).useCacheHandler.updateTags(['tag'])`);
   assert.equal(await client.get('key'), undefined);
 });
 
@@ -286,6 +286,7 @@ test('`next start` uses Corral even if NODE_ENV is "development"', async (t) => 
 
 test('a bad variable is named, and a key in place of its file is not shown', async () => {
   await assert.rejects(withEnvironment({ CORRAL_TLS: 'maybe' }), /CORRAL_TLS is "maybe", want true or false/);
+  await assert.rejects(withEnvironment({ CORRAL_TIMEOUT_MS: '2s' }), /CORRAL_TIMEOUT_MS is "2s", want a number of milliseconds/);
   await assert.rejects(withEnvironment({ CORRAL_TLS_CLIENT_KEY: 'PRIVATE' }), ({ stderr }) => /CORRAL_TLS_CLIENT_KEY names: ENOENT/.test(stderr) && !stderr.includes('PRIVATE'));
 });
 

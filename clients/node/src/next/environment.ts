@@ -1,4 +1,4 @@
-// The variables that the `corral` command and the other clients read. An empty one counts as unset.
+// The handlers' variables, most of which the `corral` command reads too. An empty one counts as unset.
 
 import { readFileSync } from 'node:fs';
 import { quote } from '../errors';
@@ -10,6 +10,12 @@ function flag(name: string): boolean {
   const value = variable(name) ?? 'false';
   if (!/^(?:true|false|yes|no|1|0)$/i.test(value)) throw new RangeError(`corral: ${name} is ${quote(value)}, want true or false`);
   return /^[ty1]/i.test(value);
+}
+
+function milliseconds(name: string): number | undefined {
+  const value = variable(name);
+  if (value !== undefined && !/^[1-9]\d*$/.test(value)) throw new RangeError(`corral: ${name} is ${quote(value)}, want a number of milliseconds`);
+  return value === undefined ? undefined : Number(value);
 }
 
 function file(name: string): Buffer | undefined {
@@ -34,6 +40,7 @@ export function fromEnvironment(): Options & { address: string } {
     namespace: variable('CORRAL_NAMESPACE'),
     token: variable('CORRAL_TOKEN'),
     valkey: variable('CORRAL_VALKEY'),
+    timeoutMs: milliseconds('CORRAL_TIMEOUT_MS'),
     tls: flag('CORRAL_TLS') || Object.values(tls).some(Boolean) ? tls : undefined,
   };
 }

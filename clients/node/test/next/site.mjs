@@ -23,9 +23,9 @@ const inherited = {
 /** NEXT_TEST_KEEP names a directory that keeps the installations and the builds for the next run. */
 const work = process.env.NEXT_TEST_KEEP ?? support.scratch();
 
-/** It gives up sooner than a lease that nobody frees would end. */
+/** It gives up sooner than a lease that nobody frees would end, which is after 30 s. */
 export function eventually(what, check) {
-  return support.eventually(check, 12_000).catch((cause) => assert.fail(new Error(`timed out waiting until ${what}`, { cause })));
+  return support.eventually(check, 20_000).catch((cause) => assert.fail(new Error(`timed out waiting until ${what}`, { cause })));
 }
 
 const installs = new Map();
@@ -87,9 +87,10 @@ export async function deploy() {
   const server = await support.serve(valkey.url);
   const { address } = server;
   return {
-    env: { CORRAL_ADDR: address, CORRAL_VALKEY: valkey.url },
+    // On a busy machine, the default timeout would be taken for an outage.
+    env: { CORRAL_ADDR: address, CORRAL_VALKEY: valkey.url, CORRAL_TIMEOUT_MS: '5000' },
     /** Runs the `corral` command, which is a Go client. */
-    corral: (...args) => run(here, process.env.CORRAL_BIN, [...args, '--addr', address]),
+    corral: (...args) => run(here, process.env.CORRAL_BIN, [...args, '--addr', address, '--timeout', '30s']),
     valkey: async (...args) => (await run(here, 'valkey-cli', ['-p', valkey.port, ...args])).stdout.trim(),
     stop: () => Promise.all([server.kill(), valkey.kill()]),
   };
