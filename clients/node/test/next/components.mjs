@@ -93,8 +93,8 @@ export function components(fleet) {
     });
 
     test('a page that replaces its shell in the background is stored', async () => {
-      assert.equal(await fleet.a.read('/shell/upgraded'), 'old');
-      await eventually('the other instance has the page', async () => !(await fleet.b.request('/shell/upgraded')).body.includes('loading'));
+      assert.match((await fleet.a.request('/shell/upgraded')).body, />loading<.*<main>old</s);
+      await eventually('the other instance has the page', async () => !(await fleet.b.request('/shell/upgraded')).body.includes('>loading<'));
       changed('upgraded');
       await fleet.a.revalidate({ tag: 'upgraded' });
       await assertEverywhere(fleet, '/shell/upgraded', 'new');
