@@ -28,6 +28,8 @@ function built({ agoMs = 0, revalidate = false, expire } = {}) {
     'server/app/built.meta': JSON.stringify({ headers: page().headers }),
     'server/app/built.html': 'built',
     'server/app/built.rsc': '',
+    'server/app/[empty].meta': JSON.stringify({ headers: page().headers, postponed: '5:stateRESULTS' }),
+    'server/app/[empty].html': '',
   })) {
     mkdirSync(dirname(join(directory, name)), { recursive: true });
     writeFileSync(join(directory, name), content);
@@ -127,6 +129,15 @@ test('a prerendered page is served until its tag is invalidated', async (t) => {
   assert.equal(await html(instance(client), '/built'), 'built');
   await client.invalidate({ tags: ['tag'] });
   assert.equal(await html(instance(client), '/built'), undefined);
+});
+
+test('an empty shell, which Next.js cannot render again, is served without its results unless it is known to be fresh', async (t) => {
+  const client = open(t, address);
+  const postponed = (request) => inRequest(async () => (await request().get('/[empty]', { ...pageContext, isFallback: true })).value.postponed);
+  assert.equal(await postponed(instance(client)), '5:stateRESULTS');
+  assert.equal(await postponed(instance(client, { address: `127.0.0.1:${await freePort()}`, timeoutMs: 100 })), '5:statenull');
+  await client.invalidate({ tags: ['tag'] });
+  assert.equal(await postponed(instance(client)), '5:statenull');
 });
 
 test('a prerendered page ends at its `expire`, counted from the build', async (t) => {

@@ -88,6 +88,19 @@ export class Build {
     const value = await readValue(base, key, context).catch(() => undefined);
     return value ? { value, cacheControl } : undefined;
   }
+
+  /**
+   * Reads a route's shell if it has no HTML, and takes out what an invalidation could cover: its prefetched segments,
+   * and the cached results that follow React's state in `postponed`. Next.js can render such a shell only in a build.
+   */
+  async emptyShell(key: string, context: GetContext): Promise<Page | undefined> {
+    const value = (await this.page(key, context))?.value;
+    const postponed = value?.html === '' && typeof value.postponed === 'string' ? value.postponed : '';
+    const length = /^(\d+):/.exec(postponed);
+    if (!value || !length) return undefined;
+    const state = postponed.slice(0, length[0].length + Number(length[1]));
+    return { value: { ...value, postponed: `${state}null`, segmentData: new Map() }, cacheControl: { revalidate: false } };
+  }
 }
 
 async function readValue(base: string, key: string, { kind, isFallback }: GetContext): Promise<IsrValue | undefined> {

@@ -1,4 +1,5 @@
 // Next.js also bundles the handlers for the edge runtime, which has no sockets. There they cache nothing.
+// Under `next start`, edge code is lent the Node.js process's handler for ISR and data, so its invalidations work.
 
 import type { Handlers } from './index';
 
@@ -15,5 +16,6 @@ export const handlers: Handlers = {
     revalidateTag = refuse;
     resetRequestCache = () => undefined;
   },
-  useCacheHandler: { get: nothing, set: nothing, refreshTags: nothing, getExpiration: () => Promise.resolve(Infinity), updateTags: refuse },
+  // Next.js gives the same tags to the other handler.
+  useCacheHandler: { get: nothing, set: nothing, refreshTags: nothing, getExpiration: () => Promise.resolve(Infinity), updateTags: nothing },
 };

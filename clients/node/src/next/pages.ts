@@ -56,6 +56,11 @@ export class Pages {
       await lease?.fill(built, now());
       return asFresh(nextKey, built.value);
     }
+    const shell = context.isFallback ? await this.build.emptyShell(nextKey, context) : undefined;
+    if (shell) {
+      await lease?.fill({ value: shell, tags: [], revalidate: false }, now());
+      return asFresh(nextKey, shell);
+    }
     const stale = found?.value ?? built?.value;
     if (stale && (!lease || purpose === 'prefetch')) {
       lease?.release();

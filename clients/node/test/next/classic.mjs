@@ -135,10 +135,12 @@ export function classic(fleet) {
       await first;
     });
 
-    test('the edge runtime runs, and says that it cannot invalidate', async () => {
+    test("edge middleware runs, and an edge route's invalidation reaches every instance", async () => {
       assert.equal(await fleet.a.read('/edge'), 'edge');
+      await assertEverywhere(fleet, '/page/from-edge', 'old');
+      changed('from-edge');
       await fleet.a.request('/edge-route', { method: 'POST' });
-      await eventually('it is logged', () => fleet.a.output.includes('the edge runtime cannot invalidate'));
+      await untilEverywhere(fleet, '/page/from-edge', 'new');
     });
   });
 

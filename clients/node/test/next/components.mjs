@@ -124,8 +124,13 @@ export function components(fleet) {
     assert.deepEqual([await instance.read('/page/built-kept'), await instance.read('/page/built-early')], ['old', 'new']);
   });
 
+  test('new pages can still be served after the shells of their routes are invalidated', async () => {
+    await fleet.a.revalidate({ tag: '_N_T_/layout' });
+    for (const path of ['/page/late', '/shell/late', '/data/function/late']) await assertEverywhere(fleet, path, 'old');
+  });
+
   test('with Corral away the site stays up', async () => {
     await fleet.deployment.stop();
-    for (const path of ['/page/away', '/data/outer/away']) await promptly(assertEverywhere(fleet, path, 'old', 3));
+    for (const path of ['/page/away', '/shell/away', '/data/outer/away']) await promptly(assertEverywhere(fleet, path, 'old', 3));
   });
 }
