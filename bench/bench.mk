@@ -19,3 +19,5 @@ bench-deps: node bench/node/node_modules/.package-lock.json
 
 # Its test runs every part at a tiny size.
 test-modules: bench-deps
+
+bench-deps: node bench/next/node_modules/.package-lock.json

@@ -40,6 +40,7 @@ var parts = []part{
 	{"scenarios", (*bench).runGoScenarios},
 	{"php-hits", (*bench).measurePHPHits},
 	{"php-scenarios", (*bench).runPHPScenarios},
+	{"next", (*bench).measureNext},
 }
 
 type commands struct {

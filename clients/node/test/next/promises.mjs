@@ -40,6 +40,8 @@ export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
     const made = fresh(kind);
     assert.equal(await fleet.a.read(made.path), 'old');
     assert.equal(await fleet.b.read(made.path), 'old');
+    // With Cache Components, a page replaces its route's shell in the background.
+    if (prefix === '/page') await eventually('the page is stored', async () => !(await fleet.b.request(made.path)).headers.has('x-nextjs-postponed'));
     made.item.text = 'new';
     return made;
   };
