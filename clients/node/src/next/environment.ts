@@ -41,6 +41,7 @@ export function fromEnvironment(): Options & { address: string } {
     token: variable('CORRAL_TOKEN'),
     valkey: variable('CORRAL_VALKEY'),
     timeoutMs: milliseconds('CORRAL_TIMEOUT_MS'),
+    waitMs: milliseconds('CORRAL_WAIT_MS') ?? 10_000,
     tls: flag('CORRAL_TLS') || Object.values(tls).some(Boolean) ? tls : undefined,
   };
 }

@@ -29,10 +29,10 @@ export interface Handlers {
 export function createHandlers(options: HandlerOptions = {}): Handlers {
   const building = process.env.NEXT_PHASE === 'phase-production-build';
   const local = building || (process.env.NODE_ENV === 'development' && process.argv[2] !== 'start');
-  const { waitMs = 10_000, maxHoldMs = 30_000, maxRefreshes = 256 } = options;
+  const { maxHoldMs = 30_000, maxRefreshes = 256 } = options;
   const shared = () => {
     const given: HandlerOptions = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
-    const { address, ...rest } = { ...fromEnvironment(), ...given, waitMs, maxHoldMs, maxRefreshes };
+    const { address, ...rest } = { ...fromEnvironment(), ...given, maxHoldMs, maxRefreshes };
     return new SharedStore(connect(address, rest));
   };
   const cache = new Cache(local ? new LocalStore() : shared(), maxHoldMs);

@@ -8,11 +8,11 @@ import { eventually } from './site.mjs';
 /** Time for a request to reach the origin if nothing stops it. A busy machine can only hide a fault. */
 export const reachMs = 400;
 
-/** Fails unless the work ends well before the handlers' 10 s wait does. */
+/** Fails unless the work ends well before the 28 s that the instances wait for one another. */
 export async function promptly(work) {
   const began = Date.now();
   const result = await work;
-  assert.ok(Date.now() - began < 7000, `took ${Date.now() - began} ms`);
+  assert.ok(Date.now() - began < 20_000, `took ${Date.now() - began} ms`);
   return result;
 }
 

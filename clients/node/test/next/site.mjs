@@ -87,8 +87,8 @@ export async function deploy() {
   const server = await support.serve(valkey.url);
   const { address } = server;
   return {
-    // On a busy machine, the default timeout would be taken for an outage.
-    env: { CORRAL_ADDR: address, CORRAL_VALKEY: valkey.url, CORRAL_TIMEOUT_MS: '5000' },
+    // On a busy machine, the default timeout would be taken for an outage, and a slow answer for the end of a wait.
+    env: { CORRAL_ADDR: address, CORRAL_VALKEY: valkey.url, CORRAL_TIMEOUT_MS: '5000', CORRAL_WAIT_MS: '28000' },
     /** Runs the `corral` command, which is a Go client. */
     corral: (...args) => run(here, process.env.CORRAL_BIN, [...args, '--addr', address, '--timeout', '30s']),
     valkey: async (...args) => (await run(here, 'valkey-cli', ['-p', valkey.port, ...args])).stdout.trim(),
