@@ -52,7 +52,7 @@ async function inRequest(work) {
   const visitor = get({ host: '127.0.0.1', port: server.address().port, agent: false }, (response) => response.resume()).on('error', () => {});
   return new Promise((resolve, reject) => server.on('request', (request, response) => {
     const leave = () => (visitor.destroy(), once(response, 'close'));
-    work(leave).finally(() => (response.end(), server.close())).then(resolve, reject);
+    work({ response, leave }).finally(() => (response.end(), server.close())).then(resolve, reject);
   }));
 }
 
@@ -81,10 +81,30 @@ function render(request, path, value) {
   });
 }
 
+test('a cold page is rendered by one instance, and the other gets that render', async (t) => {
+  const client = open(t, address);
+  const [holder, other] = [instance(client)(), instance(client)];
+  await html(other, '/warm');
+  assert.equal(await holder.get('/cold', pageContext), null);
+  const waiting = html(other, '/cold');
+  await Promise.race([waiting, sleep(500)]);
+  await holder.set('/cold', page('once'), lifetime);
+  assert.equal(await waiting, 'once');
+});
+
+test('a response does not end before its invalidation has been applied', async (t) => {
+  const request = instance(open(t, address));
+  await inRequest(async ({ response }) => {
+    const applied = request().revalidateTag('tag');
+    assert.equal(response.end().writableEnded, false);
+    await Promise.all([applied, once(response, 'finish')]);
+  });
+});
+
 test('a failed page frees its lease, even if its visitor has left', { timeout: 30_000 }, async (t) => {
   const client = open(t, address);
   const patient = { maxHoldMs: 60_000, waitMs: 60_000 };
-  await inRequest(async (leave) => {
+  await inRequest(async ({ leave }) => {
     assert.equal(await instance(client, patient)().get('/failed', pageContext), null);
     await leave();
   });
@@ -301,13 +321,15 @@ test('a bad variable is named, and a key in place of its file is not shown', asy
   await assert.rejects(withEnvironment({ CORRAL_TLS_CLIENT_KEY: 'PRIVATE' }), ({ stderr }) => /CORRAL_TLS_CLIENT_KEY names: ENOENT/.test(stderr) && !stderr.includes('PRIVATE'));
 });
 
-test('in development, data is cached in the process', async () => {
-  const { stdout } = await withEnvironment({ NODE_ENV: 'development', CORRAL_ADDR: `127.0.0.1:${await freePort()}` }, `
-    const [handler, context] = [new Handler({}), { kind: 'FETCH', tags: ['tag'] }];
-    await handler.get('key', context);
-    await handler.set('key', { kind: 'FETCH', revalidate: 60 }, context);
-    const kept = await handler.get('key', context);
-    await handler.revalidateTag('tag');
-    console.log(kept.value.kind, await handler.get('key', context));`);
-  assert.equal(stdout, 'FETCH null\n');
-});
+for (const [when, env] of [['development', { NODE_ENV: 'development' }], ['a build', { NEXT_PHASE: 'phase-production-build' }]]) {
+  test(`in ${when}, data is cached in the process`, async () => {
+    const { stdout } = await withEnvironment({ ...env, CORRAL_ADDR: `127.0.0.1:${await freePort()}` }, `
+      const [handler, context] = [new Handler({}), { kind: 'FETCH', tags: ['tag'] }];
+      await handler.get('key', context);
+      await handler.set('key', { kind: 'FETCH', revalidate: 60 }, context);
+      const kept = await handler.get('key', context);
+      await handler.revalidateTag('tag');
+      console.log(kept.value.kind, await handler.get('key', context));`);
+    assert.equal(stdout, 'FETCH null\n');
+  });
+}
