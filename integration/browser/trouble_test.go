@@ -1,7 +1,10 @@
 package browser_test
 
 import (
+	"context"
+	"errors"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,6 +27,24 @@ func TestRefusalsAndFallbacksReachTheHeader(t *testing.T) {
 	p.await("#fallbacks .problem", `^[1-9]`)
 	p.await(row("home")+" .problem", `^[1-9]`)
 	p.look("refusals")
+}
+
+func TestCallersKeptFromAFailingOriginCountAsRefusedEverywhere(t *testing.T) {
+	server := testbed.Serve(t)
+	c := connect(t, server, corral.Options{})
+	p := open(t, server)
+	testbed.Eventually(t, func() error {
+		_, err := c.cache.Fetch(t.Context(), "prices", func(context.Context, *corral.Item) (string, error) { return "", errors.New("no database") })
+		if _, backingOff := errors.AsType[*corral.FailingError](err); backingOff {
+			return nil
+		}
+		return err
+	})
+	p.await("#refused .problem, #hot-keys .problem", `^1 \| 1$`)
+	p.await("#headline.warning", `failing`)
+	if got := server.Metric("corral_refused_total"); got != 1 {
+		t.Errorf("corral_refused_total is %v", got)
+	}
 }
 
 func TestAStoreThatRefusesWritesReachesTheHeader(t *testing.T) {
@@ -69,6 +90,9 @@ func TestLeasesAreUnknownWhileTheStoreIsAway(t *testing.T) {
 	p.await("#leases", `unknown which rebuilds are under way\. 3 leases could not be checked`)
 	p.await("#pools", `unknown`)
 	p.await("#headline.problem p", `\w`)
+	if findings := p.text("#findings tbody"); strings.Count(findings, "connection refused") > 1 {
+		t.Errorf("the doctor repeats itself: %s", findings)
+	}
 	p.look("store-away")
 	p.lookUp("shop", "a")
 	p.await("#key-age", `(?i)store`)
@@ -82,7 +106,7 @@ func TestTheHeaderSaysWhichShardIsAway(t *testing.T) {
 	lost := cluster.Primary("corral:v1:events:0")
 	lost.Kill()
 	p.await("#state", `^degraded$`)
-	p.await("#headline", regexp.QuoteMeta(lost.Addr())+`.* is away .*event channel`)
+	p.await("#headline", `^Shard `+regexp.QuoteMeta(lost.Addr())+` is away .*event channel`)
 	p.look("shard-away")
 }
 

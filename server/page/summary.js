@@ -15,10 +15,12 @@ function headline({ headline: worst, ready, degraded, findings }) {
   else if (causes.length > 0) setState('degraded', worst.severity === 'problem' ? 'problem' : 'warning');
   else setState(worst.severity === 'ok' ? 'ready' : worst.severity, worst.severity);
 
+  // A shard's summary begins with its verb.
+  const subject = worst.check === 'shard' ? `shard ${worst.node} ` : worst.node ? `${worst.node}: ` : '';
   const more = (findings ?? []).filter(({ severity }) => severity === 'problem' || severity === 'warning').length - 1;
   Object.assign(byId('headline'), { className: `notice ${worst.severity}`, hidden: worst.severity === 'ok' });
   show(byId('headline'),
-    element('strong', {}, worst.node ? sentence(`${worst.node}: ${worst.summary}`) : sentence(worst.summary)),
+    element('strong', {}, sentence(subject + worst.summary)),
     element('p', {}, worst.advice),
     more > 0 && small(`Doctor, at the foot of the page, has ${plural(more, 'more finding')} to act on.`));
 }
@@ -38,7 +40,7 @@ function coverage(status) {
 function figures(status) {
   const { recent } = status;
   const last = status.seconds?.at(-1);
-  const refused = recent.refused + recent.overloaded + recent.gave_up;
+  const refused = recent.refused + recent.overloaded + recent.gave_up + recent.held_back;
   const total = (n) => (n < 1e6 ? count(n) : compact(n)) + (status.servers.some(missed) ? '+' : '');
   const atLeast = (n) => (n ? `${count(n)}+` : 'unknown');
   const leases = status.leases_known ? count(status.lease_count) : atLeast(status.lease_count);

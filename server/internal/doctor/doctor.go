@@ -73,7 +73,8 @@ func Examine(facts Facts, show func(namespace string) bool) (findings []*corralv
 			add("memory", "", memory(node, "Raise --max-memory; when it is full, entries are evicted."))
 			continue
 		case node.Err != nil:
-			if !slices.ContainsFunc(facts.Away, func(shard store.Shard) bool { return shard.Address == node.Address }) {
+			said := facts.Err != nil && facts.Err.Error() == node.Err.Error()
+			if !said && !slices.ContainsFunc(facts.Away, func(shard store.Shard) bool { return shard.Address == node.Address }) {
 				add("store", node.Address, away(node.Err))
 			}
 			continue

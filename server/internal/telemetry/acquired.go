@@ -65,6 +65,7 @@ func (r *Recorder) judge(miss *hotkeys.Miss, acquired leases.Acquired, i int) (c
 		return miss.Why != nil
 	case corralv1.Outcome_OUTCOME_FAILING:
 		miss.Refused = true
+		r.history.heldBack.Add(1)
 	case corralv1.Outcome_OUTCOME_BUSY:
 		// A batch that has a grant stops waiting, and its caller asks again for the rest.
 		miss.Refused = miss.Waited && !slices.ContainsFunc(acquired.Results, func(other leases.Result[*corralv1.AcquireLeaseResponse]) bool {

@@ -48,6 +48,8 @@ type Troubles struct {
 	Overloaded int64 `json:"overloaded"`
 	// GaveUp counts waits that ended with nothing to serve.
 	GaveUp int64 `json:"gave_up"`
+	// HeldBack counts callers that got nothing because their key's rebuilds are backing off.
+	HeldBack int64 `json:"held_back"`
 	// StoreFull counts store calls that were refused for want of memory.
 	StoreFull           int64 `json:"store_full"`
 	FailedInvalidations int64 `json:"failed_invalidations"`
@@ -62,6 +64,7 @@ func (t *Troubles) Add(other Troubles, factor int64) {
 	t.RefusedWaiters += factor * other.RefusedWaiters
 	t.Overloaded += factor * other.Overloaded
 	t.GaveUp += factor * other.GaveUp
+	t.HeldBack += factor * other.HeldBack
 	t.StoreFull += factor * other.StoreFull
 	t.FailedInvalidations += factor * other.FailedInvalidations
 	t.FailedRebuilds += factor * other.FailedRebuilds
@@ -72,6 +75,7 @@ type history struct {
 	requests, rebuilds, avoided                    atomic.Uint64
 	refused, refusedWaiters, gaveUp, storeFull     atomic.Int64
 	failedInvalidations, failedRebuilds, fallbacks atomic.Int64
+	heldBack                                       atomic.Int64
 
 	mu sync.Mutex
 	// capRefusals has the counters of admission's caps.
@@ -96,6 +100,7 @@ func (h *history) troubles() Troubles {
 	t := Troubles{
 		Refused: h.refused.Load(), RefusedWaiters: h.refusedWaiters.Load(), GaveUp: h.gaveUp.Load(), StoreFull: h.storeFull.Load(),
 		FailedInvalidations: h.failedInvalidations.Load(), FailedRebuilds: h.failedRebuilds.Load(), Fallbacks: h.fallbacks.Load(),
+		HeldBack: h.heldBack.Load(),
 	}
 	for _, refused := range h.capRefusals {
 		t.Overloaded += refused()
