@@ -64,7 +64,7 @@ export class Client {
     checkFetch(options, loader);
     const results = new Map(distinct(keys).map((key) => [key, this.#copy(key, options, loader, true)?.result<T>()]));
     const fetch = new Fetch(this.#core, [...results.keys()].filter((key) => !results.get(key)), options, loader, true);
-    await this.#call(options, () => this.#core.observer.span('corral.FetchMany', { 'corral.cache': options.name, 'corral.keys': results.size }, () => fetch.run()));
+    await this.#core.observer.span('corral.FetchMany', { 'corral.cache': options.name, 'corral.keys': results.size }, () => fetch.run());
     for (const { key, result } of fetch.wants) results.set(key, result);
     return found(results);
   }
@@ -178,9 +178,7 @@ export class Client {
   /** Runs a call of the application's, and keeps the process alive meanwhile. */
   async #call<T>(options: CallOptions | undefined, work: () => Promise<T>): Promise<T> {
     const { life } = this.#core;
-    life.signal.throwIfAborted();
-    options?.signal?.throwIfAborted();
-    life.enter();
+    life.admit(options?.signal);
     try {
       return await work();
     } finally {
@@ -191,12 +189,13 @@ export class Client {
   #fetchOne<T>(key: string, options: FetchOptions<T>, loader: Loader<T>): Promise<Result<T>> {
     checkFetch(options, loader);
     const fetch = new Fetch(this.#core, [key], options, asBatch(loader), false);
-    return this.#call(options, () => this.#core.observer.span('corral.Fetch', { 'corral.cache': options.name, 'corral.keys': 1 }, async (span) => {
-      await fetch.run();
-      const result = fetch.wants[0].result as Result<T>;
+    const { observer } = this.#core;
+    if (!observer.traces) return fetch.run() as Promise<Result<T>>;
+    return observer.span('corral.Fetch', { 'corral.cache': options.name, 'corral.keys': 1 }, async (span) => {
+      const result = (await fetch.run()) as Result<T>;
       span?.setAttribute('corral.source', result.source);
       return result;
-    }));
+    });
   }
 
   /** The whole of an L1 hit. */

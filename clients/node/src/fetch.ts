@@ -1,12 +1,11 @@
 import type { Answer } from './asker';
 import type { Core } from './core';
-import type { Reader } from './direct/reader';
 import { Job, type Recipe, type Task } from './job';
 import type { Lease } from './leases';
 import { nesting, type Frame } from './parts';
 import { now, race } from './time';
 import { Fault } from './transport/fault';
-import type { BatchLoader, FetchOptions, Loader } from './types';
+import type { BatchLoader, FetchOptions, Loader, Result } from './types';
 import { Want } from './want';
 import { maxBatchItems } from './wire';
 import { invalidate } from './writes';
@@ -14,6 +13,8 @@ import { invalidate } from './writes';
 export function asBatch<T>(loader: Loader<T>): BatchLoader<T> {
   return async ([[key, item]]) => [[key, await loader(item)]];
 }
+
+const isPending = (want: { next: unknown }) => want.next !== undefined;
 
 /**
  * One use of fetch or fetchMany. It goes in rounds: ask for the keys that are pending, then load those that have
@@ -37,34 +38,31 @@ export class Fetch<T> implements Recipe<T> {
     this.wants = keys.map((key) => new Want(this, key));
   }
 
-  /** Ends each want, and throws the first failure. */
-  async run(): Promise<void> {
-    const { core, options, outer } = this;
+  /** Ends each want, and resolves to the first one's result or throws the first failure. A direct hit awaits only its read. */
+  async run(): Promise<Result<T> | undefined> {
+    const { core, options, outer, wants } = this;
     const { hooks } = core.observer;
-    if (core.direct && !this.requireFresh) await this.#readDirectly(core.direct);
-    for (let pending = this.#pending(); pending.length > 0; pending = this.#pending()) await this.#round(pending);
-    for (const { request, legacy, result, direct, failed } of this.wants) {
+    const { direct: reader, life } = core;
+    life.admit(options.signal);
+    try {
+      if (reader && !this.requireFresh) {
+        const mark = options.l1 === false ? undefined : core.l1?.mark();
+        const hits = wants.length === 1
+          ? [await race(reader.read(wants[0].request.key, outer !== undefined), options.signal)]
+          : await race(reader.readAll(wants.map((want) => want.request.key), outer !== undefined), options.signal);
+        for (let i = 0; i < hits.length; i++) wants[i].takeDirect(hits[i], mark, reader.vouchers);
+      }
+      while (wants.some(isPending)) await this.#round(wants.filter(isPending));
+    } finally {
+      life.leave();
+    }
+    for (const { request, legacy, result, direct, failed } of wants) {
       if (direct) core.direct?.vouchers.count(request.key);
       if (legacy) outer?.inherit(core, legacy);
       if (hooks.fetch) core.observer.guard(() => hooks.fetch?.({ name: options.name, source: result?.source, direct, durationMs: now() - this.#start, error: failed?.error }));
     }
-    for (const { failed } of this.wants) if (failed) throw failed.error;
-  }
-
-  async #readDirectly(reader: Reader): Promise<void> {
-    const { core, options, outer, wants } = this;
-    const mark = options.l1 === false ? undefined : core.l1?.mark();
-    const hits = wants.length === 1
-      ? [await race(reader.read(wants[0].request.key, outer !== undefined), options.signal)]
-      : await race(reader.readAll(wants.map((want) => want.request.key), outer !== undefined), options.signal);
-    wants.forEach((want, i) => {
-      want.mark = mark;
-      if (hits[i]) want.takeDirect(hits[i], reader.vouchers);
-    });
-  }
-
-  #pending(): Want<T>[] {
-    return this.wants.filter((want) => want.next);
+    for (const { failed } of wants) if (failed) throw failed.error;
+    return wants[0]?.result;
   }
 
   /** Asks for every pending key at once. If all of them need to wait, and there is time, it waits for one batch's worth. */

@@ -7,13 +7,21 @@ export class Life {
   readonly #closing = new AbortController();
   readonly #anchor = setInterval(() => undefined, 2 ** 30).unref();
   #running = 0;
+  /** Set when close begins. */
   #idle?: Deferred<void>;
   /** Aborts when close begins. */
   readonly signal: AbortSignal = this.#closing.signal;
 
   constructor(private readonly observer: Observer) {}
 
-  enter(): void {
+  /** Lets a call of the application's in, unless it has been aborted or the client is closed. It must leave. */
+  admit(signal: AbortSignal | undefined): void {
+    if (this.#idle) throw this.signal.reason;
+    signal?.throwIfAborted();
+    this.#enter();
+  }
+
+  #enter(): void {
     if (this.#running++ === 0) this.#anchor.ref();
   }
 
@@ -24,7 +32,7 @@ export class Life {
   }
 
   async during<T>(work: () => Promise<T>): Promise<T> {
-    this.enter();
+    this.#enter();
     try {
       return await work();
     } finally {

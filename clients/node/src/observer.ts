@@ -17,6 +17,10 @@ export class Observer {
     this.#tracer = provider?.getTracer('@corral-cache/client');
   }
 
+  get traces(): boolean {
+    return this.#tracer !== undefined;
+  }
+
   warn(message: string): void {
     // There is nowhere left to report a logger's own failure.
     attempt(() => this.logger.warn(`corral: ${message}`), () => undefined);

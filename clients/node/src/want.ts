@@ -47,7 +47,10 @@ export class Want<T> {
   }
 
   /** Ends the want with a direct hit, unless that is due for an early refresh: then it is kept in reserve. */
-  takeDirect({ entry, mayRefresh }: DirectHit, vouchers: Vouchers): void {
+  takeDirect(hit: DirectHit | undefined, mark: Mark | undefined, vouchers: Vouchers): void {
+    if (!hit) return;
+    const { entry, mayRefresh } = hit;
+    this.mark = mark;
     const lead = leadOf(entry.rebuildMs, this.request.beta);
     const due = mayRefresh && drawsFrom(lead, entry.freshForMs) === 0 && isDue(lead, entry.freshForMs, Math.random());
     this.direct = this.take(entry);

@@ -84,8 +84,9 @@ export class Connection {
     return Object.fromEntries([...sections.join('\n').matchAll(/^(\w+):(.*)/gm)].map(([, name, value]) => [name, value]));
   }
 
-  record(name: string): Promise<(Buffer | null)[] | Error> {
-    this.#gather();
+  /** A lone read leaves at once, unless its caller is about to ask for more. */
+  record(name: string, more = false): Promise<(Buffer | null)[] | Error> {
+    if (more || this.#open > 0) this.#gather();
     return this.#count(this.#valkey.hmgetBuffer(name, 'm', 'v', 'V'));
   }
 

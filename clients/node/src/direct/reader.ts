@@ -57,8 +57,8 @@ export class Reader {
     const name = this.names.record(key);
     const connection = now() < voucher.expires ? this.primaries.connectionFor(name) : undefined;
     if (!connection) return undefined;
-    const reading = connection.record(name);
     let hint = this.#hints.size > 0 ? this.#hints.get(key) : undefined;
+    const reading = connection.record(name, hint !== undefined);
     let scoring = hint && this.#scores(hint);
     const fields = await reading;
     if (fields instanceof Error) return void this.primaries.failed(name, fields);
