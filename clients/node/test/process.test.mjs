@@ -6,7 +6,7 @@ import { eventually, freePort, hour, metric, open, run, script, serve, valkey } 
 const store = await valkey();
 const server = await serve(store.url);
 
-describe('a process', { concurrency: true }, () => {
+describe('a process', { concurrency: 3 }, () => {
   test('ends with an idle client that has L1, direct reads and a key to keep warm', async () => {
     const said = await script(`
       let direct;
