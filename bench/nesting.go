@@ -19,10 +19,10 @@ type fetchCost struct {
 	Nests                bool
 }
 
-// measureNesting sets today's Go client beside the first release's, which knows nothing of parts, on one server.
+// measureNesting sets today's Go client beside the last one that knew nothing of parts, on one server.
 func (b *bench) measureNesting() {
-	const fetcher, today, released = "bench/fetcher", "Today", "First release"
-	binaries := map[string]string{today: filepath.Join(testbed.TempDir(b), "fetcher"), released: testbed.FirstRelease(b).Build(b, fetcher)}
+	const fetcher, today, released = "bench/fetcher", "Today", "Before parts"
+	binaries := map[string]string{today: filepath.Join(testbed.TempDir(b), "fetcher"), released: testbed.ReleaseBeforeParts(b).Build(b, fetcher)}
 	b.execute(exec.Command("go", "build", "-C", b.repository(fetcher), "-o", binaries[today])) //nolint:gosec // Both paths are the benchmark's own.
 	server := testbed.Serve(b, "--valkey", testbed.Standalone(b).URL())
 
@@ -42,10 +42,10 @@ func (b *bench) measureNesting() {
 				tallies[cost.Name] = tally{}
 			}
 			tallies[cost.Name].add(timeOf(client), cost.Seconds)
-			tallies[cost.Name].add(allocationsOf(client), math.Round(cost.Allocations))
+			tallies[cost.Name].add(allocationsOf(client), cost.Allocations)
 		}
 	}
-	table, extra := b.report.Table("nesting", "A Go fetch with and without parts"), math.Inf(-1)
+	table, extra := b.report.Table("nesting", "A Go fetch with and without parts"), 0.0
 	for _, cost := range costs {
 		for _, column := range []report.Column{timeOf(today), timeOf(released), allocationsOf(today), allocationsOf(released)} {
 			table.Set(cost.Name, column, report.Median(tallies[cost.Name][column]))
@@ -54,5 +54,6 @@ func (b *bench) measureNesting() {
 			extra = max(extra, table.Get(cost.Name, allocationsOf(today))-table.Get(cost.Name, allocationsOf(released)))
 		}
 	}
-	b.report.Judge(report.Target{Name: "Allocations in a Go fetch that nests nothing, beyond the first release's", Unit: report.Count, Value: extra})
+	// Background work adds fractions of an allocation to each fetch, so it is the difference that is rounded.
+	b.report.Judge(report.Target{Name: "Allocations that parts add to a Go fetch that nests nothing", Unit: report.Count, Value: math.Round(extra)})
 }

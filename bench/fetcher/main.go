@@ -1,5 +1,5 @@
 // Command fetcher prints the time and the allocations of each kind of fetch, for one
-// caller. It is built against today's Go client and against the first release's, so it
+// caller. It is built against today's Go client and against an earlier release's, so it
 // imports nothing else of this repository.
 package main
 

@@ -12,6 +12,9 @@ import (
 // firstRelease is the commit that today's clients and servers must keep working with.
 const firstRelease = "41c517750b6b8f887b1c87b97440590db328eed9"
 
+// beforeParts is the last release whose clients know nothing of parts.
+const beforeParts = "9edf2928a43dfb61cb7f0b4e5410cf07185d5348"
+
 // Release is an earlier release of Corral, taken from this repository's history.
 // Every test process shares its files, so they must not be changed.
 type Release struct {
@@ -25,9 +28,20 @@ type Release struct {
 // into .tools/releases, while other processes that ask for it wait.
 func FirstRelease(tb TB) *Release {
 	tb.Helper()
+	return releaseAt(tb, firstRelease)
+}
+
+// ReleaseBeforeParts is like [FirstRelease]. It is the baseline for what parts cost.
+func ReleaseBeforeParts(tb TB) *Release {
+	tb.Helper()
+	return releaseAt(tb, beforeParts)
+}
+
+func releaseAt(tb TB, commit string) *Release {
+	tb.Helper()
 	root, err := moduleRoot()
 	must(tb, err)
-	release, err := cachedRelease(root, firstRelease)
+	release, err := cachedRelease(root, commit)
 	must(tb, err)
 	return release
 }
