@@ -132,7 +132,7 @@ check-generated: generate-deps
 check-tidy:
 	status=0; for module in . tools $(NESTED_MODULES); do go mod tidy -C $$module -diff || status=1; done; exit $$status
 
-compat: compat-deps ## Fail if the protos, the Go or PHP API or the command line break the baseline
+compat: compat-deps ## Fail if the protos, a client API or the command line break the baseline
 	tools/compat check
 
 baseline: compat-deps ## Make today's protos, APIs and command line the baseline

@@ -12,7 +12,7 @@ import (
 	"github.com/corral-cache/corral/internal/testbed"
 )
 
-// change edits a file of the first release, whose text never moves.
+// change edits a file of the tree that is checked.
 type change struct {
 	file, old, new string
 	// lost is a fact that `make compat` must then report; a compatible change has none.
@@ -25,7 +25,7 @@ const (
 )
 
 func TestCheckOfThePHPAPIPassesAdditionsAndListsBreaks(t *testing.T) {
-	checkSurface(t, "php-api", []change{
+	checkSurface(t, "php-api", testbed.FirstRelease(t).Dir, []change{
 		{file: phpClient, old: "peek(string $key, ?Policy $policy = null", new: "peek(string $key, ?Policy $policy = null, int $more = 1"},
 		{file: phpClient, old: "peekMany(iterable $keys", new: "added(): void {} public function peekMany(iterable $keys"},
 		{file: "clients/php/src/Source.php", old: "case Hit", new: "case Added = 'added'; case Hit"},
@@ -52,7 +52,7 @@ func TestCheckOfThePHPAPIPassesAdditionsAndListsBreaks(t *testing.T) {
 }
 
 func TestCheckOfTheCommandLinePassesAdditionsAndListsBreaks(t *testing.T) {
-	checkSurface(t, "command-line", []change{
+	checkSurface(t, "command-line", testbed.FirstRelease(t).Dir, []change{
 		{file: "cmd/corral/main.go", old: "\tVersion ", new: "\tAdded versionCommand `cmd:\"\"`\n\tVersion "},
 		{file: "cmd/corral/connect.go", old: "\tJSON ", new: "\tAdded bool\n\tJSON "},
 		{file: "cmd/corral/connect.go", old: `default:"2s"`, new: `short:"T" default:"2s"`},
@@ -73,11 +73,33 @@ func TestCheckOfTheCommandLinePassesAdditionsAndListsBreaks(t *testing.T) {
 	})
 }
 
-// checkSurface makes the compatible changes to a copy of the first release, and then the breaking ones too.
-func checkSurface(t *testing.T, surface string, compatible, breaking []change) {
-	release, scratch := testbed.FirstRelease(t), t.TempDir()
+func TestCheckOfTheNodeAPIPassesAdditionsAndListsBreaks(t *testing.T) {
+	const types, client = "dist/node/clients/node/src/types.d.ts", "dist/node/clients/node/src/client.d.ts"
+	built := t.TempDir()
+	need(t, os.CopyFS(filepath.Join(built, "dist/node"), os.DirFS("../dist/node")))
+	manifest, err := os.ReadFile("../package.json")
+	need(t, err)
+	need(t, os.WriteFile(filepath.Join(built, "package.json"), manifest, 0o600))
+	checkSurface(t, "node-api", built, []change{
+		{file: types, old: "namespace?: string;", new: "namespace?: string; added?: number;"},
+		{file: types, old: "source: Source;", new: "source: Source; added: number;"},
+		{file: types, old: "'l1' | ", new: "'added' | 'l1' | "},
+		{file: client, old: "close()", new: "close(options?: CallOptions)"},
+	}, []change{
+		{types, "token?: string;", "token: string;", ". Options: requires []"},
+		{types, "'hit' | ", "", ". Source: may be 'hit'"},
+		{types, "ageMs: number", "age: number", ". Result.ageMs: may be number"},
+		{client, "options?: Options", "options: Options", ". connect(): can be called with 1 arguments"},
+		{client, "apart<T>(work: () => T): T", "apart<T>(work: () => T): Promise<T>", ". Client.apart(): returns T"},
+		{"package.json", `"./next/isr"`, `"./next/pages"`, "./next/isr default: is exported"},
+	})
+}
+
+// checkSurface makes the compatible changes to a copy of the original tree, and then the breaking ones too.
+func checkSurface(t *testing.T, surface, original string, compatible, breaking []change) {
+	scratch := t.TempDir()
 	tree := filepath.Join(scratch, "tree")
-	need(t, os.CopyFS(tree, os.DirFS(release.Dir)))
+	need(t, os.CopyFS(tree, os.DirFS(original)))
 	list := func(name, tree string) string {
 		command := exec.Command("../tools/surface/list", surface, tree)
 		command.Stderr = t.Output()
@@ -86,7 +108,7 @@ func checkSurface(t *testing.T, surface string, compatible, breaking []change) {
 		need(t, os.WriteFile(filepath.Join(scratch, name), facts, 0o600))
 		return filepath.Join(scratch, name)
 	}
-	released := list("released", release.Dir)
+	released := list("released", original)
 	compareAfter := func(changes []change) (string, error) {
 		for _, c := range changes {
 			text, err := os.ReadFile(filepath.Join(tree, c.file))

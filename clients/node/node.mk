@@ -24,6 +24,7 @@ endif
 lint: lint-node
 test-go test-faults: node node-tools
 generate-deps: node-tools
+compat-deps: node
 
 node: node-deps ## Build the Node client into dist/node
 	@$(WITH_NODE) npm run --silent prepare
