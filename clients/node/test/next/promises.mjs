@@ -28,6 +28,13 @@ export function untilEverywhere(fleet, path, text) {
   return eventually(`${path} is ${text}`, async () => (await everywhere(fleet, path)).every((got) => got === text));
 }
 
+const streamed = ({ headers }) => headers.has('x-nextjs-postponed');
+
+/** With Cache Components, a page replaces its route's shell in the background. */
+function untilStored(fleet, path) {
+  return eventually('the page is stored', async () => !streamed(await fleet.b.request(path)));
+}
+
 /** Declares the tests for the things at `prefix`/NAME. Without `tagged`, only their path invalidates them. */
 export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
   let count = 0;
@@ -40,8 +47,7 @@ export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
     const made = fresh(kind);
     assert.equal(await fleet.a.read(made.path), 'old');
     assert.equal(await fleet.b.read(made.path), 'old');
-    // With Cache Components, a page replaces its route's shell in the background.
-    if (prefix === '/page') await eventually('the page is stored', async () => !(await fleet.b.request(made.path)).headers.has('x-nextjs-postponed'));
+    if (prefix === '/page') await untilStored(fleet, made.path);
     made.item.text = 'new';
     return made;
   };
@@ -158,11 +164,14 @@ export function buildsOnFreshParts(fleet, outer, inner) {
     await fleet.deployment.corral('invalidate', '--soft', '--tag', item.name);
     const open = item.hold();
     assert.equal(await fleet.a.read(`${inner}/${item.name}`), 'old');
-    const built = fleet.b.read(`${outer}/${item.name}`);
+    const path = `${outer}/${item.name}`;
+    const first = fleet.b.request(path);
     await sleep(reachMs);
     open();
-    assert.equal(await built, 'new');
-    await assertEverywhere(fleet, `${outer}/${item.name}`, 'new');
+    // What streams behind a shell is not stored, so it may show the stale part. The page is then built in the background.
+    if (streamed(await first)) await untilStored(fleet, path);
+    else assert.match((await first).body, /<main>new</);
+    await assertEverywhere(fleet, path, 'new');
     assert.equal(item.calls, 2);
   });
 }

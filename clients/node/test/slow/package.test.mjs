@@ -8,7 +8,7 @@ const server = await serve((await valkey()).url);
 
 // A repository of the working tree, so that uncommitted changes are tested too.
 const repository = scratch();
-await run('sh', ['-ec', `git init -q -b main; git --work-tree="$1" add -A -- ':!.tools'
+await run('sh', ['-ec', `git init -q -b main; git --work-tree="$1" add -A
   git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm test`, 'sh', root], { cwd: repository });
 
 const use = `
