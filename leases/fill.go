@@ -60,7 +60,7 @@ func (c *Coordinator) Fill(ctx context.Context, namespace string, requests []*co
 			if f.Ended != nil {
 				n.giveBack(f.Ended.Pool, f.Ended.Slot)
 				c.holds.ended(claim{f.key, f.token})
-				c.observer.Rebuilt(namespace, Rebuild{f.key, EndFilled, record.SpentOn(f.Ended, c.now()), f.Response.FreshForMs})
+				c.observer.Rebuilt(namespace, Rebuild{f.key, f.token.String(), EndFilled, record.SpentOn(f.Ended, c.now()), f.Response.FreshForMs})
 			}
 		}
 	}
@@ -135,15 +135,15 @@ func (c *Coordinator) end(ctx context.Context, namespace string, claims []claim,
 		} else if ended[i] != nil {
 			n.woken(u.key)
 			n.giveBack(ended[i].Pool, ended[i].Slot)
-			c.observeEnd(namespace, u.key, ended[i], failed[i], passes[i])
+			c.observeEnd(namespace, claims[i], ended[i], failed[i], passes[i])
 		}
 	}
 	return slices.Contains(current, true), cmp.Or(err, c.announce(ctx, n))
 }
 
 // observeEnd tells of a lease that ended without a Fill. failed is the back-off that it began, if any.
-func (c *Coordinator) observeEnd(namespace, key string, lease *stored.Lease, failed *stored.Backoff, passes bool) {
-	rebuild := Rebuild{Key: key, End: EndReleased, Spent: record.SpentOn(lease, c.now())}
+func (c *Coordinator) observeEnd(namespace string, of claim, lease *stored.Lease, failed *stored.Backoff, passes bool) {
+	rebuild := Rebuild{Key: of.key, Token: of.token.String(), End: EndReleased, Spent: record.SpentOn(lease, c.now())}
 	if failed != nil {
 		rebuild.End = EndFailed
 		c.observer.Failed(namespace, failed.Message == holderGone.Message)

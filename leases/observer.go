@@ -63,8 +63,8 @@ const (
 
 // Rebuild is a lease that has ended.
 type Rebuild struct {
-	Key string
-	End End
+	Key, Token string
+	End        End
 	record.Spent
 	// FreshForMs is the fresh time of the value that it stored, if any.
 	FreshForMs uint64

@@ -51,7 +51,7 @@ func (s *cacheService) acquire(separateSlots bool, holding []*corralv1.Lease) op
 
 func (s *cacheService) fill(ctx context.Context, namespace string, requests []*corralv1.FillRequest) []leases.Result[*corralv1.FillResponse] {
 	results := s.coordinator.Fill(ctx, namespace, requests)
-	s.recorder.Filled(namespace, requests, results)
+	s.recorder.Filled(namespace, results)
 	return results
 }
 

@@ -52,13 +52,14 @@ func (s *Server) report(ctx context.Context) *overview.Report {
 	return r
 }
 
-// liveLeases returns, oldest first, the live leases on keys that this server granted one on.
-// It counts, by namespace, the keys that the store did not answer for.
+// liveLeases returns, oldest first, the live leases on keys that this server granted or held one on.
+// It counts, by namespace, the keys that it had no room for, or that the store did not answer for.
 func (s *Server) liveLeases(ctx context.Context) (live []overview.Lease, unchecked map[string]int) {
-	asked, unchecked := time.Now(), map[string]int{}
+	asked := time.Now()
+	granted, unchecked := s.recorder.Granted()
 	var mu sync.Mutex
 	var all sync.WaitGroup
-	for namespace, keys := range s.recorder.Granted() {
+	for namespace, keys := range granted {
 		all.Go(func() {
 			results := s.coordinator.LiveLeases(ctx, namespace, keys)
 			mu.Lock()
@@ -68,7 +69,7 @@ func (s *Server) liveLeases(ctx context.Context) (live []overview.Lease, uncheck
 				case result.Err != nil:
 					unchecked[namespace]++
 				case result.Response == nil:
-					s.recorder.Ended(namespace, keys[i:i+1], asked)
+					s.recorder.Ended(namespace, keys[i], asked)
 				default:
 					live = append(live, overview.Lease{Namespace: namespace, Key: keys[i], LeaseInfo: result.Response})
 				}

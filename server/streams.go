@@ -10,7 +10,12 @@ func (s *cacheService) HoldLease(request *corralv1.HoldLeaseRequest, stream corr
 	if err != nil {
 		return err
 	}
+	first := true
 	return toStatus(s.coordinator.Hold(stream.Context(), namespace, request, func(lostKeys []string) error {
+		if first {
+			first = false
+			s.recorder.Held(namespace, request.Leases, lostKeys)
+		}
 		return stream.Send(&corralv1.HoldLeaseResponse{LostKeys: lostKeys})
 	}))
 }

@@ -32,12 +32,12 @@ function hotKeys(status) {
   });
 }
 
-const whyUnknown = ({ ready }) => (ready ? 'Not every server and shard has reported' : 'The store does not answer');
+const whyUnknown = ({ ready }, orElse = '') => (ready ? `Not every server and shard has reported${orElse}` : 'The store does not answer');
 
 function leasesCaption(status, shown) {
   if (!status.leases_known) {
     const unchecked = status.leases_unknown ? ` ${plural(status.leases_unknown, 'lease')} could not be checked.` : '';
-    return `${whyUnknown(status)}, so it is unknown which ${shown ? 'other ' : ''}rebuilds are under way.${unchecked}`;
+    return `${whyUnknown(status, ', or a server has more leases than it can follow')}, so it is unknown which ${shown ? 'other ' : ''}rebuilds are under way.${unchecked}`;
   }
   if (status.lease_count > shown) return `And ${count(status.lease_count - shown)} more.`;
   return shown === 0 && 'No rebuild is under way.';

@@ -16,7 +16,7 @@ import (
 func (r *Recorder) Acquired(namespace string, acquired leases.Acquired) {
 	var outcomes [len(outcomeLabels)]int
 	var requests uint64
-	n, granted := r.namespace(namespace), make([]string, 0, usualBatch)
+	n, granted := r.namespace(namespace), make([]keyToken, 0, usualBatch)
 	for i, result := range acquired.Results {
 		request, outcome := acquired.Requests[i], result.Response.GetOutcome()
 		outcomes[outcome]++
@@ -27,7 +27,7 @@ func (r *Recorder) Acquired(namespace string, acquired leases.Acquired) {
 			continue
 		}
 		if outcome == corralv1.Outcome_OUTCOME_GRANTED {
-			granted = append(granted, request.Key)
+			granted = append(granted, keyToken{request.Key, result.Response.LeaseToken})
 		}
 		miss := hotkeys.Miss{First: request.WaitToken == "" && !request.Insist, Waited: waited, Entry: result.Response.GetEntry()}
 		if acquired.Whys != nil {

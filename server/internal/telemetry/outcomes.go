@@ -83,6 +83,7 @@ func (r *Recorder) Annotate(ctx context.Context, namespace string, results []lea
 func (r *Recorder) Rebuilt(namespace string, rebuild leases.Rebuild) {
 	r.HotKeys.Rebuilt(namespace, rebuild)
 	if !rebuild.Pass {
+		r.leased.end(Name{namespace, rebuild.Key}, rebuild.Token)
 		r.namespace(namespace).originTime[rebuild.End].Add(float64(rebuild.AddsMs) / 1000)
 	}
 }
@@ -101,21 +102,16 @@ func (r *Recorder) Failed(namespace string, disconnected bool) {
 func (r *Recorder) BrokeCycle(namespace string) { r.namespace(namespace).cycles.Inc() }
 
 // Filled counts the results of a Fill or BatchFill.
-func (r *Recorder) Filled(namespace string, requests []*corralv1.FillRequest, results []leases.Result[*corralv1.FillResponse]) {
-	n, stored := r.namespace(namespace), make([]string, 0, usualBatch)
-	for i, result := range results {
+func (r *Recorder) Filled(namespace string, results []leases.Result[*corralv1.FillResponse]) {
+	n := r.namespace(namespace)
+	for _, result := range results {
 		n.fills[result.Response.GetResult()].Inc()
-		if result.Response.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
-			stored = append(stored, requests[i].Key)
-		}
 		// A refused Fill with no rebuild time came so late that the record had forgotten its
 		// lease. Observing it would count a rebuild of 0 ms.
 		if ms := result.Response.GetRebuildMs(); ms > 0 || result.Response.GetResult() == corralv1.FillResult_FILL_RESULT_STORED {
 			n.rebuildTime.Observe(float64(ms) / 1000)
 		}
 	}
-	// Finished rebuilds must not crowd a stuck one off the status page.
-	r.Ended(namespace, stored, time.Now())
 }
 
 // Invalidated counts an acknowledged Invalidate.

@@ -65,7 +65,7 @@ func New(shared store.Store, traces trace.TracerProvider) *Recorder {
 	r.history.init()
 	r.refusedIDs.seed = maphash.MakeSeed()
 	r.namespaces.Store(&map[string]*namespace{})
-	r.leased.grantedAt, r.pools.byName = map[Name]time.Time{}, map[Name]poolUse{}
+	r.leased.byKey, r.pools.byName = map[Name]followed{}, map[Name]poolUse{}
 	// The default namespace's series start at 0, so that Prometheus sees its first event as an increase.
 	r.namespace("default")
 
