@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	corralv1 "github.com/corral-cache/corral/gen/go/corral/v1"
 	"github.com/corral-cache/corral/internal/hotrank"
@@ -92,7 +95,8 @@ type ranking struct {
 }
 
 // rankingOf takes one answer for each store. It adds up several only if the addresses lead to
-// different stores, or to servers of the first release, which answer for themselves alone.
+// different stores, or to servers that answer for themselves alone: those that cannot reach
+// their store, and those of the first release.
 func rankingOf(answers []*corralv1.ListHotKeysResponse, limit int) (r ranking) {
 	var firstRelease []*corralv1.ListHotKeysResponse
 	for _, answer := range answers {
@@ -105,6 +109,7 @@ func rankingOf(answers []*corralv1.ListHotKeysResponse, limit int) (r ranking) {
 	for _, answer := range firstRelease {
 		r.add(fromFirstRelease(answer))
 	}
+	r.tallyFirstRelease()
 	r.keys = hotrank.Rank(r.keys, limit)
 	slices.SortStableFunc(r.findings, func(a, b *corralv1.Finding) int { return int(b.Severity - a.Severity) })
 	return r
@@ -117,10 +122,56 @@ func (r *ranking) add(answer *corralv1.ListHotKeysResponse) {
 			return
 		}
 	}
-	r.keys, r.servers, r.windowMs = append(r.keys, answer.Keys...), append(r.servers, answer.Servers...), max(r.windowMs, answer.WindowMs)
+	var findings []*corralv1.Finding
 	if answer.Headline.GetSeverity() >= corralv1.Severity_SEVERITY_WARNING {
-		r.findings = append(append(r.findings, answer.Headline), answer.Findings...)
+		findings = append(append(findings, answer.Headline), answer.Findings...)
 	}
+	findings = slices.DeleteFunc(findings, func(finding *corralv1.Finding) bool {
+		return slices.ContainsFunc(r.findings, func(known *corralv1.Finding) bool { return proto.Equal(known, finding) })
+	})
+	r.keys, r.findings, r.windowMs = append(r.keys, answer.Keys...), append(r.findings, findings...), max(r.windowMs, answer.WindowMs)
+
+	// A server that one answer lacks may be counted in another. Only its name tells that.
+	earlier := slices.Clone(r.servers)
+	for _, server := range answer.Servers {
+		i := slices.IndexFunc(earlier, func(known *corralv1.ServerStatus) bool {
+			return known.Name == server.Name && (known.Id == server.Id || known.Name != "" && known.Counted != server.Counted)
+		})
+		if i < 0 {
+			r.servers = append(r.servers, server)
+			continue
+		}
+		if server.Counted {
+			r.servers[i] = server
+		}
+		if r.servers[i].State == "reporting" {
+			r.findings = slices.DeleteFunc(r.findings, func(f *corralv1.Finding) bool { return f.Check == "servers" && f.Node == server.Name })
+		}
+	}
+}
+
+// tallyFirstRelease corrects the findings which say that servers of the first release are left out.
+// They may be those that --addr names, but they have no name to tell that by.
+func (r *ranking) tallyFirstRelease() {
+	var named, heard int
+	var detail string
+	for _, server := range r.servers {
+		switch {
+		case server.State != "old":
+		case server.Counted:
+			named++
+		default:
+			heard, detail = heard+1, server.Detail
+		}
+	}
+	if named == 0 || heard == 0 {
+		return
+	}
+	r.findings = slices.DeleteFunc(r.findings, func(f *corralv1.Finding) bool { return f.Check == "servers" && strings.HasSuffix(f.Summary, detail) })
+	r.findings = append(r.findings, &corralv1.Finding{
+		Check: "servers", Severity: corralv1.Severity_SEVERITY_WARNING, Advice: "Upgrade them.",
+		Summary: fmt.Sprintf("servers of the first release are counted only if --addr names them: the store has %d; --addr names %d", heard, named),
+	})
 }
 
 // fromFirstRelease fills in what such a server does not send, as far as its figures allow.
