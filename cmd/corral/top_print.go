@@ -32,7 +32,11 @@ func (c *topCommand) print(r ranking) error {
 	printFindings(r.findings)
 	fmt.Printf("servers: %d%s, over the last %s, at %s\n", r.counted(), r.oldest(), span(r.windowMs), time.Now().Format(time.TimeOnly))
 	if len(r.keys) == 0 {
-		fmt.Println("No key has been asked of these servers in that time. See --namespace and --all-namespaces.")
+		if c.AllNamespaces {
+			fmt.Println("No key has been counted in that time, in the namespaces that you may see.")
+		} else {
+			fmt.Printf("No key of namespace %s has been counted in that time. See --namespace and --all-namespaces.\n", cmp.Or(c.Namespace, "default"))
+		}
 		return nil
 	}
 	_, err := fmt.Print(keyTable(r.keys, terminal.Width(os.Stdout)))
