@@ -55,6 +55,7 @@ type pageStatus struct {
 	Waiters       int
 	Totals        map[string]int
 	Recent        map[string]int
+	Seconds       []map[string]float64
 	HotKeys       []*corralv1.HotKey `json:"hot_keys"`
 	LeaseCount    int                `json:"lease_count"`
 	LeasesKnown   bool               `json:"leases_known"`

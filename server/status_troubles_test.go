@@ -3,6 +3,7 @@ package server_test
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,6 +38,17 @@ func TestRefusedWaitersAreAProblemAndAreNotAvoided(t *testing.T) {
 	if advice := r.awaitProblem("refusals").Headline.Advice; !strings.Contains(advice, "--max-waiters") {
 		t.Error(advice)
 	}
+}
+
+func TestThePlotHasEveryCallerThatGotNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, server.Options{})
+	r.lease("slow")
+	succeed(r.AcquireLease(t.Context(), &corralv1.AcquireLeaseRequest{Key: "slow", WaitMs: new(uint64(500))}))
+	r.expect(`corral_refused_total{namespace="default"}`, 1)
+	r.statusWhen(func(s pageStatus) bool {
+		return s.Totals["refused"] == 1 && slices.ContainsFunc(s.Seconds, func(second map[string]float64) bool { return second["refused"] > 0 })
+	})
 }
 
 func TestAFullValkeyAndItsFallbacksShowOnAnotherServer(t *testing.T) {

@@ -93,7 +93,8 @@ func (h *history) init() {
 }
 
 func (h *history) totals() Totals {
-	return Totals{h.requests.Load(), h.rebuilds.Load(), h.avoided.Load(), uint64(h.refused.Load()), uint64(h.fallbacks.Load())}
+	refused := h.refused.Load() + h.gaveUp.Load() + h.heldBack.Load()
+	return Totals{h.requests.Load(), h.rebuilds.Load(), h.avoided.Load(), uint64(refused), uint64(h.fallbacks.Load())}
 }
 
 func (h *history) troubles() Troubles {
