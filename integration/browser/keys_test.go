@@ -60,6 +60,19 @@ func TestKeysOfEveryServerAreRankedByTheOriginsTime(t *testing.T) {
 	p.look("servers")
 }
 
+func TestARebuildThatOutlivesItsServerIsNotDenied(t *testing.T) {
+	server := testbed.Serve(t, "--valkey", soundValkey(t).URL())
+	c := connect(t, server, corral.Options{})
+	succeed(c.cache.Fetch(t.Context(), "report", func(context.Context, *corral.Item) (string, error) {
+		server.Terminate()
+		server.Restart()
+		server.AwaitReady()
+		return "value", nil
+	}))
+	p := open(t, server)
+	p.await(row("report")+" .why", `^unknown$`)
+}
+
 func TestAKeySaysWhoInvalidatedItAndOpensFromTheKeyboard(t *testing.T) {
 	server := testbed.Serve(t, "--valkey", soundValkey(t).URL())
 	web, importer := connect(t, server, corral.Options{Name: "web-1"}), connect(t, server, corral.Options{Name: "importer"})
@@ -90,7 +103,7 @@ func TestAKeySaysWhoInvalidatedItAndOpensFromTheKeyboard(t *testing.T) {
 		p.press(kb.Escape)
 	}
 	p.lookUp("", "home")
-	p.await("#key", `Nothing is known of this key in namespace default`)
+	p.await("#key", `Nothing is known of this key in namespace default.* invalidated`)
 	evaluate[bool](p, `history.back(), true`)
 	p.await("#key", `^$`)
 	p.lookUp("no such", "home")

@@ -27,7 +27,8 @@ function reason(why, tags) {
 // reasons lists why the key was rebuilt, by share. With most, the list is kept to that many short lines.
 export function reasons(key, most = Infinity) {
   const all = key.why ?? [];
-  if (all.length === 0) return element('span', { class: 'aside' }, key.rebuilds ? 'unknown' : 'not rebuilt');
+  // A lease has time but no reason if the server that granted it has stopped, or has dropped the key since.
+  if (all.length === 0) return element('span', { class: 'aside' }, key.rebuilds || key.timed || key.origin_ms ? 'unknown' : 'not rebuilt');
   const sum = (list) => list.reduce((total, why) => total + why.count, 0);
   const share = (part, words) => {
     const percent = (100 * part) / sum(all);

@@ -93,9 +93,9 @@ function list(facts) {
 function draw({ namespace, record, counts }) {
   show(byId('key-facts'),
     element('h3', {}, 'In the store'),
-    record.known ? list(recordFacts(record)) : element('p', {}, 'Nothing is known of this key in namespace ', name(namespace), '. It was never stored, or has expired or been evicted.'),
+    record.known ? list(recordFacts(record)) : element('p', {}, 'Nothing is known of this key in namespace ', name(namespace), '. It was never stored, or has expired, or was invalidated or evicted.'),
     element('h3', {}, 'Recent counts'),
-    counts ? list(countFacts(counts)) : element('p', {}, 'No server has counts of this key: nobody asked for it lately, or costlier keys displaced it.'));
+    counts ? list(countFacts(counts)) : element('p', {}, 'The counted servers have no counts of this key: nobody asked them for it lately, or costlier keys displaced it.'));
 }
 
 let stop;
