@@ -110,7 +110,9 @@ export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
     await fleet.deployment.corral('invalidate', '--tag', tag);
     open();
     assert.equal(await overtaken, 'old');
-    await assertEverywhere(fleet, path, 'new');
+    assert.equal(await fleet.b.read(path), 'new');
+    // The first instance may still be rendering the page behind its shell, and Next.js lets a request join that render.
+    await untilEverywhere(fleet, path, 'new');
   });
 
   test(`${prefix}: a render that fails passes its lease on`, async () => {
@@ -169,7 +171,7 @@ export function buildsOnFreshParts(fleet, outer, inner) {
     await sleep(reachMs);
     open();
     // What streams behind a shell is not stored, so it may show the stale part. The page is then built in the background.
-    if (streamed(await first)) await untilStored(fleet, path);
+    if (outer === '/page' && streamed(await first)) await untilStored(fleet, path);
     else assert.match((await first).body, /<main>new</);
     await assertEverywhere(fleet, path, 'new');
     assert.equal(item.calls, 2);
