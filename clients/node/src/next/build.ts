@@ -18,8 +18,8 @@ export interface Page {
 }
 
 interface Manifest {
-  routes: Record<string, { initialRevalidateSeconds?: number | false; initialExpireSeconds?: number } | undefined>;
-  dynamicRoutes: Record<string, { fallbackRevalidate?: number | false; fallbackExpire?: number } | undefined>;
+  routes: Record<string, { initialRevalidateSeconds?: number | false; initialExpireSeconds?: number; srcRoute?: string | null } | undefined>;
+  dynamicRoutes: Record<string, { fallback?: string | false | null; fallbackRevalidate?: number | false; fallbackExpire?: number } | undefined>;
   notFoundRoutes: string[];
   preview?: { previewModeId: string };
 }
@@ -69,6 +69,12 @@ export class Build {
   /** Whether `getStaticProps` found nothing for the page during the build. */
   foundNothing(key: string): boolean {
     return this.#notFound.has(routeOf(key));
+  }
+
+  /** Whether it is a page of the app router that the build made for a route with `dynamicParams = false`. */
+  isListed(key: string, { kind }: GetContext): boolean {
+    const route = this.#manifest.routes[routeOf(key)]?.srcRoute;
+    return kind === 'APP_PAGE' && !!route && this.#manifest.dynamicRoutes[route]?.fallback === false;
   }
 
   /** Reads a prerendered page, if the build has one. */

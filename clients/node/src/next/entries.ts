@@ -30,6 +30,11 @@ export function asStale(nextKey: string, { value, cacheControl }: Page): IsrEntr
   return { value, cacheControl: briefly, lastModified: hasLifetime ? 1 : -1 };
 }
 
+/** Has Next.js render a page anew. Version 15 does not wait for that, and serves this one meanwhile. */
+export function asExpired(nextKey: string, page: Page): IsrEntry {
+  return { ...asStale(nextKey, page), lastModified: -1 };
+}
+
 /**
  * Next.js 15 ignores an entry's lifetime, and knows only those of the pages that this process rendered. For the others
  * it would send no Cache-Control, and not announce a failed refresh. Returns whether its table was found.

@@ -3,7 +3,7 @@
 import { LRUCache } from 'lru-cache';
 import type { Build, Page } from './build';
 import type { Cache } from './cache';
-import { asFresh, asStale, briefly, wasServed } from './entries';
+import { asExpired, asFresh, asStale, briefly, wasServed } from './entries';
 import { digest, pathOf, pathTag, tagsHeader, tagsOf } from './names';
 import { withoutMarkers } from './parts';
 import { Prerendered } from './prerendered';
@@ -70,8 +70,15 @@ export class Pages {
     const render = this.#begin(visit, key, purpose, new Render('page', lease, this.cache.maxHoldMs));
     // After a failed refresh, Next.js hands the old value to `set`. An old not-found would look like a new one.
     if (stale?.value) return asStale(nextKey, stale);
+    return this.#miss(visit, render, nextKey, context, purpose);
+  }
+
+  async #miss(visit: Visit, render: Render, nextKey: string, context: GetContext, purpose: Purpose): Promise<IsrEntry | null> {
+    // Given nothing for a listed page, all but recent versions of Next.js answer 404 and never render it.
+    const listed = this.build.isListed(nextKey, context) ? await this.build.page(nextKey, context) : undefined;
     if (purpose === 'glance') render.giveUp();
-    else void visit.answered().then(() => render.giveUp());
+    else if (!listed || purpose === 'prefetch') void visit.answered().then(() => render.giveUp());
+    if (listed) return asExpired(nextKey, listed);
     // Given nothing, Next.js would take the build's not-found for current.
     return this.build.foundNothing(nextKey) ? { value: null, lastModified: -1 } : null;
   }

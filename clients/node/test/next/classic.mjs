@@ -8,6 +8,7 @@ import { eventually } from './site.mjs';
 
 export function classic(fleet) {
   const changed = (name) => Object.assign(fleet.origin.name(name), { text: 'new', calls: 0 });
+  const listedMeanwhile = fleet.version === '15' ? 'old' : 'new';
 
   describe('side by side', { concurrency: 4 }, () => {
     keepsPromises(fleet, '/page');
@@ -28,6 +29,18 @@ export function classic(fleet) {
         await untilEverywhere(fleet, path, 'new');
       }
       await assertEverywhere(fleet, '/listed/unlisted', 404);
+    });
+
+    test('an invalidated page of a route with no dynamic params is rendered once, and is never a 404', async () => {
+      const [item, path] = [changed('built-closed'), '/listed/built-closed'];
+      await fleet.a.revalidate({ path });
+      const open = item.hold();
+      const first = fleet.a.read(path);
+      await eventually('the origin is called', () => item.calls > 0);
+      const waiting = fleet.b.read(path);
+      await sleep(reachMs);
+      open();
+      assert.deepEqual([await first, await promptly(waiting), item.calls], [listedMeanwhile, 'new', 1]);
     });
 
     test('a prerendered page is not served if it was invalidated before its first request', async () => {
@@ -175,7 +188,7 @@ export function classic(fleet) {
     await fleet.deployment.stop();
     for (const path of ['/page/away', '/page/built-kept', '/listed/built-listed', '/props/away', '/route/away', '/data/fetch/away', '/outer/unstable/away']) {
       changed(path.split('/').at(-1));
-      await promptly(assertEverywhere(fleet, path, 'new', 3));
+      await promptly(assertEverywhere(fleet, path, path.startsWith('/listed') ? listedMeanwhile : 'new', 3));
     }
     await fleet.a.revalidate({ tag: 'lost-tag' });
     await eventually('it is logged', () => fleet.a.output.includes('the invalidation of ["lost-tag"] failed'));

@@ -9,7 +9,7 @@ import { build, deploy, serve } from './site.mjs';
 
 /** Declares the hooks that fill in the fleet. Instance `a` reads directly, and `b` through the server. */
 function fleetOf(version, app) {
-  const fleet = { serve: (env) => serve(fleet.directory, { ...fleet.env, ...env }) };
+  const fleet = { version, serve: (env) => serve(fleet.directory, { ...fleet.env, ...env }) };
   before(async () => {
     fleet.origin = await new Origin().start();
     fleet.directory = await build(version, app, fleet.origin);

@@ -3,7 +3,7 @@ import { origin } from '../../../lib/origin';
 export const dynamicParams = false;
 
 export function generateStaticParams() {
-  return [{ name: 'built-listed' }, { name: 'built-é x' }];
+  return [{ name: 'built-listed' }, { name: 'built-closed' }, { name: 'built-é x' }];
 }
 
 export default async function Page({ params }) {
