@@ -16,11 +16,12 @@ func TestTopSaysThatItLeavesOutAServerOfTheFirstReleaseUnlessItIsNamed(t *testin
 	s := newThenOld.deployment(t).site(t)
 	wantValue(t, s.cache(0), "on-new", returning("v"), "v")
 	wantValue(t, s.cache(1), "on-old", returning("v"), "v")
+	// The third server is of today too.
 	recent, old := s.servers[0].Addr(), s.servers[1].Addr()
 	for addr, want := range map[string]string{
-		recent:             `leave out a server: it is of the first release.*servers: 1,.*on-new`,
+		recent:             `leave out a server: it is of the first release.*servers: 2,.*on-new`,
 		old:                `first release answered for itself alone.*servers: 1,.*on-old`,
-		old + "," + recent: `servers: 2,.*(on-old.*on-new|on-new.*on-old)`,
+		old + "," + recent: `servers: 3,.*(on-old.*on-new|on-new.*on-old)`,
 	} {
 		testbed.Eventually(t, func() error {
 			printed, err := exec.CommandContext(t.Context(), testbed.CorralBinary(t), "top", "--addr", addr, "-n", s.namespace).CombinedOutput()

@@ -206,10 +206,16 @@ func (r *reader) seeOneRebuild(page, key string) {
 		if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
 			return err
 		}
+		ofKey, ofHandler := 0, 0
 		for _, row := range status.HotKeys {
-			if strings.Contains(row.Key, key) && row.Rebuilds == 1 && status.Totals.Rebuilds == 1 {
-				return nil
+			if strings.Contains(row.Key, key) {
+				ofKey += row.Rebuilds
+			} else if strings.HasSuffix(row.Key, ":ledger") { // The Next.js start explains this row.
+				ofHandler += row.Rebuilds
 			}
+		}
+		if ofKey == 1 && status.Totals.Rebuilds == 1+ofHandler {
+			return nil
 		}
 		return fmt.Errorf("the page shows %+v, not one rebuild of %s", status, key)
 	})

@@ -185,19 +185,19 @@ func ExampleClient_Subscribe() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 
+	copies := map[string]string{"user:1": "Ada"}
 	err := client.Subscribe(ctx, []string{"user:"}, func(event corral.Event) {
 		if event.Reset {
-			fmt.Println("drop everything")
+			clear(copies)
 		}
 		if !event.TrustUntil.IsZero() {
-			fmt.Println("copies may be used")
+			fmt.Println(len(copies), "copies may be used")
 			cancel()
 		}
 	})
 	fmt.Println(err)
 	// Output:
-	// drop everything
-	// copies may be used
+	// 0 copies may be used
 	// context canceled
 }
 

@@ -3,6 +3,7 @@ package telemetry_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel/codes"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -16,6 +17,8 @@ type failingStore struct {
 	store.Store
 	err error
 }
+
+func (failingStore) Now() time.Time { return time.Now() }
 
 func (s failingStore) Publish(context.Context, []byte) error { return s.err }
 
