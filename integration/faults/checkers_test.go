@@ -97,6 +97,14 @@ func (s story) killedNearAStop(stop int) {
 	s.withCall(5, s.rebuild("a", 20_000, 20_010))
 }
 
+// standIn is an invalidation at 20 ms, and a stale read in an outage that began at the given time.
+func (s story) standIn(writer string, outageFrom int) {
+	old := s.rebuild(briefKey, 0, 10)
+	s.op(writer, 20, 30, request{Do: invalidateAll}, reply{})
+	s.window(outage, outageFrom, 9999)
+	s.read(5000, 5001, corral.SourceStale, old)
+}
+
 func TestChecksCatchPlantedViolationsAndAllowOnlyTheStatedLimits(t *testing.T) {
 	for name, test := range map[string]struct {
 		// broken is the promise that must be reported, if any.
@@ -124,7 +132,10 @@ func TestChecksCatchPlantedViolationsAndAllowOnlyTheStatedLimits(t *testing.T) {
 			s.window(eviction|storeAway, 0, 99)
 			s.outdatedRead(phpHost, hardKey, 40, corral.SourceHit)
 		}},
-		"write undone by a failover": {"", func(s story) { s.window(undoneWrites, 0, 35); s.outdatedRead(phpHost, hardKey, 40, corral.SourceHit) }},
+		"copy that stands in":                   {"", func(s story) { s.standIn(nearHost, 15) }},
+		"copy that stands in after own write":   {"P2", func(s story) { s.standIn(goHost, 15) }},
+		"copy that stands in after it was told": {"P2", func(s story) { s.standIn(nearHost, 4000) }},
+		"write undone by a failover":            {"", func(s story) { s.window(undoneWrites, 0, 35); s.outdatedRead(phpHost, hardKey, 40, corral.SourceHit) }},
 		"replicated write undone": {"P2", func(s story) {
 			s.replicated = true
 			s.window(undoneWrites, 0, 35)

@@ -101,6 +101,13 @@ func (h *history) mayMiss(read, write *operation) bool {
 	return h.under(handover, read.call-serversFollow-voucherLife, read.answer) || h.mayBeUndone(write) && (wentToOldPrimary || outOfTouch)
 }
 
+// mayStandIn reports whether the read may be of an L1 copy in its stale-if-error time, in a
+// client that an outage kept from hearing of the write. PHP serves no such copies.
+func (h *history) mayStandIn(read, write *operation) bool {
+	return read.Key == briefKey && read.Source == corral.SourceStale && languageOf(read.host) != "php" && read.host != write.host &&
+		h.inOutage(read) && h.under(outage|proxiedOutage, write.call, write.answer+trustLimit)
+}
+
 // noStaleSet is P2.
 func noStaleSet(h *history) (violations []string) {
 	known := h.provenances()
@@ -113,7 +120,7 @@ func noStaleSet(h *history) (violations []string) {
 		}
 	}
 	h.overtaking(func(read, write *operation) {
-		if read.Source != corral.SourceL1 && !h.mayMiss(read, write) {
+		if read.Source != corral.SourceL1 && !h.mayMiss(read, write) && !h.mayStandIn(read, write) {
 			violations = append(violations, fmt.Sprintf("%v, which is older than %v", read, write))
 		}
 	})
