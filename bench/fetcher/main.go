@@ -57,7 +57,7 @@ func requestContext() context.Context {
 	type layer int
 	ctx := context.Background()
 	for i := range layer(5) {
-		ctx = context.WithValue(ctx, i, i)
+		ctx = context.WithValue(ctx, i, i) //nolint:fatcontext // The layers are what is measured.
 	}
 	return ctx
 }

@@ -66,7 +66,10 @@ func TestATokenStillWorksAsAPassword(t *testing.T) {
 	p.awaitTrue(`location.hash === ''`)
 
 	// A program may wait to be asked for it.
-	response := succeed(http.Get("http://" + server.AdminAddr() + "/status.json"))
+	response, err := http.Get("http://" + server.AdminAddr() + "/status.json")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if challenge := response.Header.Get("WWW-Authenticate"); !strings.HasPrefix(challenge, "Basic ") {
 		t.Errorf("the challenge is %q", challenge)

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	}
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	defer stop()
-	chromium, _ = chromedp.NewContext(ctx) // stop ends it.
+	chromium, _ = chromedp.NewContext(ctx) //nolint:fatcontext // This runs once, and stop ends it.
 	if err := chromedp.Do(chromium); err != nil {
 		log.Panic(err)
 	}

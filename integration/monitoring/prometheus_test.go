@@ -56,7 +56,10 @@ func scrape(t *testing.T, servers []*testbed.Server, labels map[string]string, h
 // query evaluates an expression now. Prometheus must accept it.
 func (p prometheus) query(t *testing.T, expression string) []sample {
 	t.Helper()
-	response := succeed((&http.Client{Timeout: time.Minute}).PostForm("http://"+string(p)+"/api/v1/query", url.Values{"query": {expression}}))
+	response, err := (&http.Client{Timeout: time.Minute}).PostForm("http://"+string(p)+"/api/v1/query", url.Values{"query": {expression}})
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	var answer struct {
 		Error string

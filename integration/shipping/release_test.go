@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -159,7 +160,7 @@ func loadImage(t *testing.T, release string, settings []string) testbed.Command 
 	expect(t, config.User, "65532")
 	expect(t, read(t, run(t, dir, append(buildah, "mount", container)...), "etc/ssl/certs/ca-certificates.crt"), "BEGIN CERTIFICATE")
 
-	args := append(buildah[1:], "run", "--isolation", "chroot")
+	args := slices.Concat(buildah[1:], []string{"run", "--isolation", "chroot"})
 	for _, setting := range settings {
 		args = append(args, "--env", setting)
 	}

@@ -104,6 +104,7 @@ const maxCounted = 10_000
 // backlog returns the age of the oldest row that waits, and how many are set aside.
 func (q queue) backlog(ctx context.Context) (oldest time.Duration, setAside int64, err error) {
 	age := "coalesce(" + q.now() + " - " + q.millis("created_at") + ", 0)"
+	//nolint:gosec // Namespaces are the only outside text, and are quoted.
 	query := fmt.Sprintf("SELECT greatest(coalesce((SELECT %s%s ORDER BY created_at LIMIT 1), 0), coalesce((SELECT max(%[1]s)%[3]s), 0), 0),"+
 		" (SELECT count(*) FROM (SELECT 1%s LIMIT %d) counted)",
 		age, q.where("due_ms = 0 AND created_at IS NOT NULL"), q.where("due_ms > 0 AND created_at IS NOT NULL"), q.where("due_ms IS NULL"), maxCounted)

@@ -3,6 +3,7 @@ package outbox_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -116,7 +117,7 @@ func TestValuesAreWrittenAsClientsWriteThem(t *testing.T) {
 		{"binary(16)", "unhex(replace('" + id + "', '-', ''))", "|uuid", id},
 	}}
 	onEach(t, func(_ *testing.T, a *app) {
-		values := append(own[a.Engine == testbed.Postgres], common...)
+		values := slices.Concat(own[a.Engine == testbed.Postgres], common)
 		if a.Engine == testbed.MariaDB {
 			values = append(values, value{"uuid", "upper('" + id + "')", "", id})
 		}
@@ -177,7 +178,7 @@ func TestATableMayHaveAnyOfTheTriggersOwnNames(t *testing.T) {
 }
 
 func TestATableInAnotherSchemaWritesToThisOutbox(t *testing.T) {
-	onEach(t, func(t *testing.T, a *app) {
+	onEach(t, func(_ *testing.T, a *app) {
 		table := a.Name + "_sales.orders"
 		a.Must("CREATE SCHEMA " + a.Name + "_sales; CREATE TABLE " + table + " (id int)")
 		a.orders()

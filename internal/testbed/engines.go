@@ -45,7 +45,7 @@ func program(tb TB, name string, patterns ...string) string {
 func writeIn(tb TB, dir, name, text string) string {
 	tb.Helper()
 	path := filepath.Join(dir, name)
-	must(tb, os.WriteFile(path, []byte(text), 0o644)) //nolint:gosec // The server may run as another user.
+	must(tb, os.WriteFile(path, []byte(text), 0o644)) // The server may run as another user.
 	return path
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -68,6 +69,9 @@ func (r *Release) Build(tb TB, main string, alsoToday ...string) string {
 		for _, path := range released {
 			replace[path] = "" // The overlay hides the file.
 		}
+		// The package may be below a module of its own there.
+		top, _, _ := strings.Cut(dir, "/")
+		replace[filepath.Join(r.Dir, top, "go.mod")] = ""
 		files, err := os.ReadDir(filepath.Join(root, dir))
 		must(tb, err)
 		for _, file := range files {

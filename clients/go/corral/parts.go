@@ -115,20 +115,20 @@ func (w *want[T]) contributeFailure() {
 	w.scope.add(w.cache.client, protocol.Part{Tags: read.Tags, Ends: read.Ends, Spoils: read.Spoiled})
 }
 
-// A missingPart is a part's not-found. A loader that returns it has not said that its own key is not found.
-type missingPart struct{ error }
+// A missingPartError is a part's not-found. A loader that returns it has not said that its own key is not found.
+type missingPartError struct{ error }
 
-func (e missingPart) Unwrap() error { return e.error }
+func (e missingPartError) Unwrap() error { return e.error }
 
 // ofPart turns the error of a part into the one that the loader gets.
 func ofPart(err error) error {
 	if errors.Is(err, ErrNotFound) {
-		return missingPart{err}
+		return missingPartError{err}
 	}
 	return err
 }
 
 func isMissingPart(err error) bool {
-	_, is := errors.AsType[missingPart](err)
+	_, is := errors.AsType[missingPartError](err)
 	return is
 }

@@ -171,7 +171,7 @@ func TestAReadThatOutlastsItsLoaderIsNoPart(t *testing.T) {
 	var leaked context.Context
 	var late <-chan answer
 	got := fetch(t.Context(), cache, "page", func(ctx context.Context, _ *corral.Item) (string, error) {
-		leaked = context.WithoutCancel(ctx)
+		leaked = context.WithoutCancel(ctx) //nolint:fatcontext // The loader runs once.
 		late = fetching(leaked, 1, cache, "late", g.before(tagged("v", "late")))
 		g.await(t, 1)
 		return "page", nil

@@ -63,7 +63,7 @@ func listOf(tags []string) tagList {
 	return tagList{&tags[0], len(tags)}
 }
 
-func (l tagList) slice() []string { return unsafe.Slice(l.first, l.count) } //nolint:gosec // Both come from one slice.
+func (l tagList) slice() []string { return unsafe.Slice(l.first, l.count) }
 
 // Tags returns the value's tags, sorted, with those that it inherited from its parts.
 // Each is in the form that [StoredKey] gives.

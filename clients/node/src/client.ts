@@ -116,7 +116,7 @@ export class Client {
   async invalidateInTx(tx: Transaction, what: Invalidation): Promise<PendingInvalidation> {
     const rows = checkInvalidation(what);
     await addToOutbox(tx, this.#core.settings.namespace, rows);
-    return { send: async () => void (await this.invalidate(rows)) };
+    return { send: () => this.invalidate(rows).then(() => undefined) };
   }
 
   /** Inside a loader, runs `work` so that what it reads does not become a part of the loader's value. */

@@ -125,7 +125,8 @@ export class Job<T> {
         this.#ending.abort(caller?.reason);
       });
     };
-    const overdue = held.length > 0 ? setTimeout(follow, settings.maxHoldMs).unref() : void follow();
+    const overdue = held.length > 0 ? setTimeout(follow, settings.maxHoldMs).unref() : undefined;
+    if (!overdue) follow();
     await leases.hold(held);
     await this.load(undefined, background);
     clearTimeout(overdue);

@@ -20,10 +20,8 @@ export function settle(options: Options) {
   }
   if (!/^[ -~]*$/.test(token)) throw new RangeError('corral: token must be printable ASCII on one line');
   if (!/^[ -~]{1,64}$/.test(name)) throw new RangeError('corral: name must be up to 64 bytes of printable ASCII');
-  // Text from an environment variable would turn these on, whatever it said.
-  for (const flag of ['tls', 'l1'] as const) {
-    if (options[flag] && typeof options[flag] !== 'object' && options[flag] !== true) throw new TypeError(`corral: ${flag} must be true, false or an object`);
-  }
+  checkSwitch('tls', options.tls);
+  checkSwitch('l1', options.l1);
   if (options.logger && typeof options.logger.warn !== 'function') throw new TypeError('corral: logger must have a method warn');
   const pools = Object.entries(options.poolsByPrefix ?? {}).sort(([a], [b]) => b.length - a.length);
   if (options.pool) pools.push(['', options.pool]);
@@ -40,6 +38,11 @@ export function settle(options: Options) {
     l1: options.l1 ? settleL1(options.l1 === true ? {} : options.l1) : undefined,
     poolOf: (key: string) => pools.find(([prefix]) => key.startsWith(prefix))?.[1],
   };
+}
+
+/** Text from an environment variable would turn it on, whatever it said. */
+function checkSwitch(name: string, value: unknown): void {
+  if (value && value !== true && typeof value !== 'object') throw new TypeError(`corral: ${name} must be true, false or an object`);
 }
 
 function settleL1(options: L1Options): Required<L1Options> {

@@ -10,7 +10,7 @@ export default defineConfig(
   { rules: { eqeqeq: 'error', 'prefer-const': 'error', 'no-var': 'error', complexity: ['error', 24] } },
   { ignores: ['server/page/**'], languageOptions: { globals: globals.node } },
   { files: ['server/page/*.js'], languageOptions: { globals: globals.browser } },
-  { files: ['clients/node/test/next/apps/**/*.js'], languageOptions: { parserOptions: { ecmaFeatures: { jsx: true } } } },
+  { files: ['clients/node/test/next/apps/**/*.js', 'bench/next/app/**/*.js'], languageOptions: { parserOptions: { ecmaFeatures: { jsx: true } } } },
   {
     files: ['clients/node/src/**/*.ts'],
     extends: [ts.configs.strictTypeChecked],

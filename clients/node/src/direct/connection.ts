@@ -23,7 +23,7 @@ export class Connection {
     const host = 'host' in address ? address.host : 'localhost';
     const plain = connectTcp('socket' in address ? { path: address.socket } : address).unref();
     const socket = (this.#socket = tls ? connectTls({ host, servername: isIP(host) ? undefined : host, ...tls, socket: plain }).unref() : plain);
-    socket.on('error', (error) => (this.error ??= error));
+    socket.on('error', (error: Error) => (this.error ??= error));
     this.#valkey = new Valkey({
       Connector: class extends AbstractConnector {
         constructor() {

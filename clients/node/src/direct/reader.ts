@@ -61,7 +61,10 @@ export class Reader {
     const reading = connection.record(name, hint !== undefined);
     let scoring = hint && this.#scores(hint);
     const fields = await reading;
-    if (fields instanceof Error) return void this.primaries.failed(name, fields);
+    if (fields instanceof Error) {
+      this.primaries.failed(name, fields);
+      return undefined;
+    }
     const clock = Math.floor(now() + voucher.offsetMs);
     const record = fields[0] && StoredRecord.fresh(fields[0], fields[2] ?? fields[1] ?? empty, clock);
     if (!record || (asPart && record.provisional)) return undefined;
@@ -72,8 +75,8 @@ export class Reader {
         scoring = this.#scores(hint);
       }
       const scores = await scoring;
-      if (scores instanceof Error) return void this.primaries.failed(this.names.ledger, scores);
-      if (!scores || !record.unfenced(scores)) return undefined;
+      if (scores instanceof Error) this.primaries.failed(this.names.ledger, scores);
+      if (!scores || scores instanceof Error || !record.unfenced(scores)) return undefined;
     } else if (hint) this.#hints.delete(key);
     return { entry: record.entry(clock), mayRefresh: record.mayRefresh(clock) };
   }

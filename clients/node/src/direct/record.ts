@@ -11,6 +11,7 @@ const checksumTag = (15 << 3) | 5;
 
 const enum Wire { varint = 0, fixed64 = 1, nested = 2, fixed32 = 5 }
 const enum In { record, value, stamp, lease, backoff }
+const fixedSizes: Partial<Record<Wire, number>> = { [Wire.fixed64]: 8, [Wire.fixed32]: 4 };
 
 /**
  * What a direct reader needs of corral.stored.v1.Record. A generated decoder would make a BigInt of every number and
@@ -93,7 +94,7 @@ export class StoredRecord {
         if (!this.#number(message, field, this.#varint())) return false;
         continue;
       }
-      const size = wire === Wire.nested ? this.#varint() : wire === Wire.fixed64 ? 8 : wire === Wire.fixed32 ? 4 : NaN;
+      const size = wire === Wire.nested ? this.#varint() : (fixedSizes[wire] ?? NaN);
       const next = this.#at + size;
       if (!(next <= end) || (wire === Wire.nested && !this.#nested(message, field, next))) return false;
       if (wire === Wire.fixed64 && field === 1 && message === In.value) this.#version = this.m.readBigUInt64LE(this.#at).toString();

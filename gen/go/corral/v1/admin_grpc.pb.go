@@ -34,7 +34,7 @@ const (
 type AdminServiceClient interface {
 	// Inspect says what the store knows of a key, and why it is not fresh.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
-	// ListHotKeys ranks the keys that this server was recently asked for.
+	// ListHotKeys ranks recent keys by the time that the origin spent on them.
 	ListHotKeys(ctx context.Context, in *ListHotKeysRequest, opts ...grpc.CallOption) (*ListHotKeysResponse, error)
 	// GetStoreReport examines the store. A store that is away is a finding, not an error.
 	GetStoreReport(ctx context.Context, in *GetStoreReportRequest, opts ...grpc.CallOption) (*GetStoreReportResponse, error)
@@ -99,7 +99,7 @@ func (c *adminServiceClient) GetServerInfo(ctx context.Context, in *GetServerInf
 type AdminServiceServer interface {
 	// Inspect says what the store knows of a key, and why it is not fresh.
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
-	// ListHotKeys ranks the keys that this server was recently asked for.
+	// ListHotKeys ranks recent keys by the time that the origin spent on them.
 	ListHotKeys(context.Context, *ListHotKeysRequest) (*ListHotKeysResponse, error)
 	// GetStoreReport examines the store. A store that is away is a finding, not an error.
 	GetStoreReport(context.Context, *GetStoreReportRequest) (*GetStoreReportResponse, error)

@@ -68,8 +68,8 @@ type (
 		ctx    context.Context
 		done   chan int
 		format func()
-		memo   string `json:"-"`
-		unset  int
+		memo   string         `json:"-"`
+		unset  int            //nolint:unused // A field that stays zero loses nothing.
 		Secret string         `json:"-"`
 		Lines  []line         `json:",omitempty"`
 		Counts map[string]int `json:",omitempty"`

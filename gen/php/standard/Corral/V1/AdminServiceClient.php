@@ -34,7 +34,7 @@ class AdminServiceClient extends \Grpc\BaseStub {
     }
 
     /**
-     * ListHotKeys ranks the keys that this server was recently asked for.
+     * ListHotKeys ranks recent keys by the time that the origin spent on them.
      * @param \Corral\V1\ListHotKeysRequest $argument input argument
      * @param array $metadata metadata
      * @param array $options call options
