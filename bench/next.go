@@ -93,8 +93,10 @@ func (b *bench) measureNext() {
 		Name: "Origin calls for a cold page on two Next.js instances", Unit: report.Count, Limit: 1,
 		Value: max(table.Get(nextByRPC, originCallsColumn), table.Get(nextDirect, originCallsColumn)),
 	})
-	b.judgeRatio(report.Target{Name: "Requests a second for a cached Next.js page with direct reads, to a Redis cache handler's", Limit: 0.9, AtLeast: true},
-		table.Get(nextDirect, pageRateColumn), table.Get(nextRedis, pageRateColumn))
+	for _, way := range []struct{ row, name string }{{nextDirect, "direct reads"}, {nextByRPC, "through a server"}} {
+		name := "Requests a second for a cached Next.js page, to a Redis cache handler's (" + way.name + ")"
+		b.judgeRatio(report.Target{Name: name, Limit: 0.9, AtLeast: true}, table.Get(way.row, pageRateColumn), table.Get(nextRedis, pageRateColumn))
+	}
 }
 
 func nodeProgram() string { return cmp.Or(os.Getenv("CORRAL_NODE"), "node") }

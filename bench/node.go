@@ -90,11 +90,11 @@ func (b *bench) measureNodeHits(address, valkeyPort string) {
 		table.Set(row.name, report.Column{Name: "Node's CPU time", Unit: report.Seconds}, cpu[row.id])
 		table.Set(row.name, report.Column{Name: "Calls", Unit: report.PerSecond}, rate[row.id])
 	}
-	byClock := func(ratio float64) string { return report.Ratio.Format(ratio) + " by the clock" }
+	byCPU := func(ratio float64) string { return report.Ratio.Format(ratio) + " by Node's CPU time" }
 	for _, callers := range []struct{ id, name string }{{" 1", "one caller"}, {" 64", "64 callers"}} {
 		direct, plain := "direct"+callers.id, "plain"+callers.id
-		name := "Direct hits in Node for its CPU time, to GET and JSON.parse (" + callers.name + ")"
-		b.judgeRatio(report.Target{Name: name, Limit: 0.7, AtLeast: true, Detail: byClock(rate[direct] / rate[plain])}, cpu[plain], cpu[direct])
+		name := "Rate of direct hits in Node, to GET and JSON.parse (" + callers.name + ")"
+		b.judgeRatio(report.Target{Name: name, Limit: 0.7, AtLeast: true, Detail: byCPU(cpu[plain] / cpu[direct])}, rate[direct], rate[plain])
 	}
-	b.judgeRatio(report.Target{Name: "CPU time of an L1 hit in Node, to an awaited lru-cache lookup", Limit: 3, Detail: byClock(rate["lookup"] / rate["l1"])}, cpu["l1"], cpu["lookup"])
+	b.judgeRatio(report.Target{Name: "An L1 hit in Node, to an awaited lru-cache lookup", Limit: 3, Detail: byCPU(cpu["l1"] / cpu["lookup"])}, rate["lookup"], rate["l1"])
 }

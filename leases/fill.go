@@ -129,13 +129,13 @@ func (c *Coordinator) end(ctx context.Context, namespace string, claims []claim,
 	c.update(ctx, namespace, updates...)
 
 	n := newNews(namespace)
-	for i, u := range updates {
-		if u.err != nil {
-			err = u.err
+	for i, claim := range claims {
+		if updates[i].err != nil {
+			err = updates[i].err
 		} else if ended[i] != nil {
-			n.woken(u.key)
+			n.woken(claim.key)
 			n.giveBack(ended[i].Pool, ended[i].Slot)
-			c.observeEnd(namespace, claims[i], ended[i], failed[i], passes[i])
+			c.observeEnd(namespace, claim, ended[i], failed[i], passes[i])
 		}
 	}
 	return slices.Contains(current, true), cmp.Or(err, c.announce(ctx, n))
