@@ -20,6 +20,8 @@ func (u Unit) Format(figure float64) string {
 		return "–"
 	case u == Ratio:
 		return digits(figure) + "×"
+	case u == Bytes && figure >= 1<<20:
+		return humanize.IBytes(uint64(figure))
 	case u == Bytes:
 		return humanize.Comma(int64(math.Round(figure))) + " B"
 	case u == PerSecond:
