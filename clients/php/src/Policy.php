@@ -66,8 +66,11 @@ final class Policy
         public readonly ?bool $compress = null,
         public readonly ?\Closure $isAnswer = null,
         public readonly ?bool $retryLater = null,
+        /** @internal */
         public readonly ?bool $lenient = null,
+        /** @internal */
         public readonly ?bool $reloadNull = null,
+        /** @internal */
         public readonly ?bool $inTurn = null,
         public readonly ?bool $endWithParts = null,
         public readonly ?bool $inheritTags = null,
