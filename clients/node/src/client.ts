@@ -41,13 +41,13 @@ export class Client {
    * it is stale, it is returned at once and one caller's loader runs in the background. If Corral is away, the loader
    * runs without it.
    */
-  async fetch<T>(key: string, options: FetchOptions<NoInfer<T>>, loader: Loader<T>): Promise<T> {
+  async fetch<T>(key: string, options: FetchOptions<T>, loader: Loader<T>): Promise<T> {
     const copy = this.#core.l1 && this.#copy(key, options, loader);
     return copy ? (copy.value as T) : (await this.#fetchOne(key, options, loader)).value;
   }
 
   /** Like `fetch`, but also tells where the value came from and how old it is. */
-  async fetchResult<T>(key: string, options: FetchOptions<NoInfer<T>>, loader: Loader<T>): Promise<Result<T>> {
+  async fetchResult<T>(key: string, options: FetchOptions<T>, loader: Loader<T>): Promise<Result<T>> {
     return this.#copy(key, options, loader)?.result<T>() ?? this.#fetchOne(key, options, loader);
   }
 
@@ -55,12 +55,12 @@ export class Client {
    * Like `fetch`, for many keys. The loader gets only those that this caller must rebuild, in one call, and again only
    * for keys that pass to it later. Keys that are not found are left out. If any key fails, so does the call.
    */
-  async fetchMany<T>(keys: Iterable<string>, options: FetchOptions<NoInfer<T>>, loader: BatchLoader<T>): Promise<Map<string, T>> {
+  async fetchMany<T>(keys: Iterable<string>, options: FetchOptions<T>, loader: BatchLoader<T>): Promise<Map<string, T>> {
     return new Map([...(await this.fetchManyResults(keys, options, loader))].map(([key, { value }]) => [key, value]));
   }
 
   /** Like `fetchMany`, but also tells where each value came from and how old it is. */
-  async fetchManyResults<T>(keys: Iterable<string>, options: FetchOptions<NoInfer<T>>, loader: BatchLoader<T>): Promise<Map<string, Result<T>>> {
+  async fetchManyResults<T>(keys: Iterable<string>, options: FetchOptions<T>, loader: BatchLoader<T>): Promise<Map<string, Result<T>>> {
     checkFetch(options, loader);
     const results = new Map(distinct(keys).map((key) => [key, this.#copy(key, options, loader, true)?.result<T>()]));
     const fetch = new Fetch(this.#core, [...results.keys()].filter((key) => !results.get(key)), options, loader, true);
@@ -82,17 +82,17 @@ export class Client {
   }
 
   /** Stores what the caller has just written to the origin, and outdates rebuilds in flight. For what it has only read, use `fetch`. */
-  put<T>(key: string, value: T, options: PutOptions<NoInfer<T>>): Promise<void> {
+  put<T>(key: string, value: T, options: PutOptions<T>): Promise<void> {
     return this.putMany([[key, value]], options);
   }
 
   /** Like `put`, for many keys. It is not atomic. */
-  putMany<T>(values: Iterable<readonly [string, T]>, options: PutOptions<NoInfer<T>>): Promise<void> {
+  putMany<T>(values: Iterable<readonly [string, T]>, options: PutOptions<T>): Promise<void> {
     return this.#call(options, () => put(this.#core, [...new Map(values)], options));
   }
 
   /** Stores only if the entry still has a result's version, or with `undefined` if nothing is cached. Resolves to whether it did. */
-  putIfVersion<T>(key: string, value: T, version: string | undefined, options: PutOptions<NoInfer<T>>): Promise<boolean> {
+  putIfVersion<T>(key: string, value: T, version: string | undefined, options: PutOptions<T>): Promise<boolean> {
     return this.#call(options, () => putIfVersion(this.#core, key, value, version, options));
   }
 
@@ -125,7 +125,7 @@ export class Client {
   }
 
   /** Rebuilds the key before it goes stale, until the signal aborts or the client closes. Any number of processes may do so. */
-  keepWarm<T>(key: string, options: FetchOptions<NoInfer<T>>, loader: Loader<T>): void {
+  keepWarm<T>(key: string, options: FetchOptions<T>, loader: Loader<T>): void {
     const core = this.#core;
     core.life.signal.throwIfAborted();
     storedKey(key);

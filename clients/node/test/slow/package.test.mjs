@@ -29,8 +29,10 @@ async function installAndUse(spec) {
     import { bytes, connect, type Client } from '@corral-cache/client';
     const corral: Client = connect('');
     export const n: Promise<number> = corral.fetch('k', { ttlMs: 1 }, async () => 1);
-    export const b: Promise<Uint8Array | undefined> = corral.fetch('k', { ttlMs: 1, codec: bytes }, () => (n ? new Uint8Array() : undefined));
+    export const b: Promise<Uint8Array | undefined> = corral.fetch('k', { ttlMs: 1, codec: bytes }, () => (Math.random() < 0.5 ? new Uint8Array() : undefined));
     export const m: Promise<Map<string, string>> = corral.fetchMany(['k'], { ttlMs: 1 }, (items) => new Map([...items.keys()].map((key) => [key, key])));
+    // @ts-expect-error: the codec cannot hold a number
+    corral.fetch('k', { ttlMs: 1, codec: bytes }, () => 1);
     // @ts-expect-error: ttlMs is required
     corral.fetch('k', {}, () => 1);`;
   for (const [name, text] of Object.entries(files)) writeFileSync(`${cwd}/${name}`, text);
