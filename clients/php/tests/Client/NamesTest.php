@@ -77,7 +77,16 @@ final class NamesTest extends ClientTestCase
 
         $ips = ['127.0.0.1'];
         usleep(300_000);
-        $corral->invalidate('k');
+        // On a busy machine the failure may have been slow, and then the process sends nothing for 5 s.
+        Wait::until('a call is sent', static function () use ($corral): bool {
+            try {
+                $corral->invalidate('k');
+            } catch (UnavailableException $e) {
+                return str_contains($e->getMessage(), 'was not sent') ? false : throw $e;
+            }
+
+            return true;
+        }, 5 + 2.5);
         self::assertSame('first', $corral->get('server'));
     }
 
