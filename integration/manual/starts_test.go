@@ -48,6 +48,8 @@ func TestStartWithLaravel(t *testing.T) {
 
 func TestStartWithSymfony(t *testing.T) {
 	r := newPHPReader(t, "symfony/skeleton", "testdata/symfony")
+	// Symfony dates its caches to the second, so it overlooks a route that is saved sooner than a person could.
+	r.replacements = append(r.replacements, "corral-cache/corral:dev-main", "corral-cache/corral:dev-main; sleep 1")
 	r.follow("start-symfony.md")
 }
 
