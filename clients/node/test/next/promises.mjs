@@ -104,15 +104,20 @@ export function keepsPromises(fleet, prefix, { tagged = true } = {}) {
   test(`${prefix}: a render that an invalidation overtook is not stored`, async () => {
     const { item, path, tag } = fresh();
     const open = item.hold();
-    const overtaken = fleet.a.read(path);
+    const overtaken = fleet.a.request(path);
     await eventually('the origin is called', () => item.calls > 0);
     item.text = 'new';
     await fleet.deployment.corral('invalidate', '--tag', tag);
     open();
-    assert.equal(await overtaken, 'old');
-    assert.equal(await fleet.b.read(path), 'new');
-    // The first instance may still be rendering the page behind its shell, and Next.js lets a request join that render.
-    await untilEverywhere(fleet, path, 'new');
+    const first = await overtaken;
+    assert.equal(first.status, 200);
+    assert.match(first.body, /<main>old</);
+    if (prefix === '/page' && streamed(first)) {
+      // The first instance may still be rendering the page behind its shell, and Next.js lets a request join that render.
+      assert.equal(await fleet.b.read(path), 'new');
+      await untilEverywhere(fleet, path, 'new');
+    }
+    await assertEverywhere(fleet, path, 'new');
   });
 
   test(`${prefix}: a render that fails passes its lease on`, async () => {
